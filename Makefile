@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench setup
+
+run: setup  ## the main job, on generated data
+	$(BIN)/python -m benchmarks.data data/orders.csv
+	$(BIN)/python examples/orders.py data/orders.csv data
+
+test: setup
+	$(BIN)/pytest -q -n 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+bench: setup
+	$(BIN)/python -m compileall -q fanfold
+	$(BIN)/python -m benchmarks.compare
+	$(BIN)/pytest -q benchmarks --benchmark-columns=min,median --benchmark-sort=name
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Benchmarks: Fanfold beside its peers, and the parts of the engine."""

@@ -1,0 +1,62 @@
+"""Fanfold runs plain Python row functions over large files on every core.
+
+Names load on first use, so that the command line and each worker start quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fanfold import sinks as sinks
+    from fanfold.engine.batch import Row as Row
+    from fanfold.engine.context import worker_index as worker_index
+    from fanfold.engine.errors import ColumnError as ColumnError
+    from fanfold.engine.errors import Error as Error
+    from fanfold.engine.errors import RowError as RowError
+    from fanfold.engine.errors import ScriptError as ScriptError
+    from fanfold.engine.errors import SinkError as SinkError
+    from fanfold.engine.errors import SourceError as SourceError
+    from fanfold.engine.errors import UsageError as UsageError
+    from fanfold.engine.errors import WorkerError as WorkerError
+    from fanfold.engine.rejections import DROPPED as DROPPED
+    from fanfold.engine.rejections import FAILED as FAILED
+    from fanfold.engine.rejections import Category as Category
+    from fanfold.engine.rejections import Reject as Reject
+    from fanfold.engine.rejections import reject as reject
+    from fanfold.engine.sink import Sink as Sink
+    from fanfold.engine.stats import Stats as Stats
+    from fanfold.pipeline import Pipeline as Pipeline
+    from fanfold.reading import csv as csv
+    from fanfold.reading import json as json
+    from fanfold.reading import jsonl as jsonl
+    from fanfold.reading import read as read
+    from fanfold.reading import rows as rows
+
+__version__ = "0.1.0"
+
+_MODULES = ["sinks"]
+_NAMES = {
+    "engine.batch": "Row",
+    "engine.context": "worker_index",
+    "engine.errors": "Error ColumnError RowError ScriptError SinkError SourceError UsageError "
+    "WorkerError",
+    "engine.rejections": "DROPPED FAILED Category Reject reject",
+    "engine.sink": "Sink",
+    "engine.stats": "Stats",
+    "pipeline": "Pipeline",
+    "reading": "csv json jsonl read rows",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+    __all__ = sorted([*_MODULES, *_HOMES])  # noqa: PLE0605
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'fanfold' has no attribute {name!r}")
+        module = importlib.import_module(f"fanfold.{_HOMES.get(name, name)}")
+        value = globals()[name] = getattr(module, name) if name in _HOMES else module
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,74 @@
+"""The command line: one command a file. Each has `configure(parser)` and `execute(arguments)`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import fanfold
+
+COMMANDS = {
+    "run": "transform files, with steps given as flags or in a Python file",
+}
+
+
+def _parser(command: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fanfold",
+        description="Run Python row functions over large files on every core.",
+        epilog="example: fanfold run orders.csv --as-int qty --filter 'qty > 2' -o large.csv",
+    )
+    parser.add_argument("--version", action="version", version=f"fanfold {fanfold.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        own = commands.add_parser(
+            name,
+            help=summary,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        if name == command:  # the others need not be imported
+            importlib.import_module(f"{__name__}.{name}").configure(own)
+    return parser
+
+
+def _terminated(*_: object) -> NoReturn:
+    sys.exit(128 + signal.SIGTERM)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0 if done, 1 if failed, 2 for a wrong call, 130 for Ctrl-C."""
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = _parser(argv[0] if argv else None).parse_args(argv)
+    signal.signal(signal.SIGTERM, _terminated)
+    try:
+        status: int = importlib.import_module(f"{__name__}.{arguments.command}").execute(arguments)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt as interrupt:
+        print(
+            "fanfold: interrupted", *getattr(interrupt, "__notes__", ()), sep="\n", file=sys.stderr
+        )
+        return 130
+    except Exception as error:
+        return _report(error)
+
+
+def _report(error: Exception) -> int:
+    from fanfold.engine.errors import Error, UsageError, user_traceback
+
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try again as it exits
+    if isinstance(error, BrokenPipeError):
+        return 0  # `| head` has all that it wants
+    print(
+        f"fanfold: {error if isinstance(error, Error) else user_traceback(error)}", file=sys.stderr
+    )
+    return 2 if isinstance(error, UsageError) else 1

@@ -1,0 +1,72 @@
+"""A step that calls a Python function on each row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from fanfold.engine.access import Access, access_of
+from fanfold.engine.batch import Row
+from fanfold.engine.context import Context
+from fanfold.engine.errors import brief
+from fanfold.engine.rejections import Category, Reject
+from fanfold.engine.schema import Schema
+from fanfold.engine.step import Step, is_async
+
+#: What the function returns: the row to pass on, whether to keep the row, or a column's value.
+Kind = Literal["row", "test", "field"]
+
+RETURNED_NONE = Reject("the function returned None", Category.IGNORE_ROW)
+FILTERED = Reject("did not pass the filter", Category.IGNORE_ROW)
+
+
+class RowCall(Step):
+    """The function and what is proved of it. Neighbouring calls run in one `RowLoop`."""
+
+    per_row = True
+
+    def __init__(
+        self, kind: Kind, function: Callable[[Row], Any], label: str, target: str = ""
+    ) -> None:
+        self.kind, self.function, self.label, self.target = kind, function, label, target
+
+    def prove(self) -> Access | None:
+        """What the function can do to its row, or None if that isn't known."""
+        access = access_of(self.function)
+        escapes = access is not None and access.returns_row and self.kind != "row"
+        return None if escapes else access
+
+    def bind(self, schema: Schema, context: Context) -> Schema:
+        self.access = access = None if context.settings.debug else self.prove()
+        if self.kind == "field":
+            self.target = schema.target(self.target)
+        if access is None or (self.kind == "row" and access.returns_other):
+            schema = schema.opened()
+        added = [self.target] if self.kind == "field" else []
+        return schema.plus(*(access.writes if access else ()), *added)
+
+    def how(self) -> str:
+        if self.access is None or self.access.reads_all:
+            return "row by row, with every column"
+        keys = self.access.reads | self.access.writes
+        return f"row by row, with only {', '.join(keys) or 'its result'}"
+
+    def caller(self, context: Context) -> Callable[[Row], Any]:
+        """The function as one that can be called without `await`."""
+        function = self.function
+        if is_async(function):
+            return lambda row: context.wait(lambda: function(row))
+        return function
+
+
+def as_row(result: object) -> Row | Reject:
+    """What a function of kind "row" means by a result that isn't the row it was given."""
+    if result is None:
+        return RETURNED_NONE
+    if isinstance(result, Reject):
+        return result
+    if hasattr(result, "keys"):
+        row: Row = dict(result)  # type: ignore[call-overload]
+        return row  # a copy: the function may use its dict again
+    reason = f"the function returned {brief(result)}; return the row, None or ff.reject(...)"
+    return Reject(reason, Category.SCRIPT_ERROR)

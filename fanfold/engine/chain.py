@@ -1,0 +1,123 @@
+"""Steps that run one after another in one place, with the account of each."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from fanfold.engine.batch import EMPTY, Batch
+from fanfold.engine.calls import RowCall
+from fanfold.engine.context import Context
+from fanfold.engine.ledger import Parcel, Tally
+from fanfold.engine.rowloop import RowLoop
+from fanfold.engine.schema import Schema
+from fanfold.engine.source import Block
+from fanfold.engine.step import Step
+
+
+def bind(steps: Iterable[Step], schema: Schema, context: Context) -> tuple[list[Step], Schema]:
+    """Name and check a copy of each step. Returns the copies, and the columns after them."""
+    bound = []
+    for step in map(copy.copy, steps):
+        step.name = context.enrol(step.label, writes=step.writes)
+        schema = step.bind(schema, context)
+        context.entries[step.name].how = step.how()
+        if step.per_row:
+            context.pace.start_small()
+        bound.append(step)
+    return bound, schema
+
+
+class Chain:
+    """Bound steps. Push each block or parcel through, then finish."""
+
+    def __init__(self, steps: Sequence[Step], context: Context) -> None:
+        self._context = context
+        self.steps: list[Step] = []
+        for are_calls, group in groupby(steps, lambda step: isinstance(step, RowCall)):
+            found = list(group)
+            self.steps += (
+                [RowLoop([s for s in found if isinstance(s, RowCall)])] if are_calls else found
+            )
+        self._unfinished = enumerate(self.steps)
+
+    def open(self) -> None:
+        """Open each step, and so each sink."""
+        for step in self.steps:
+            if not step.portable:
+                step.open(self._context)
+
+    @property
+    def halted(self) -> bool:
+        """Whether further input would be ignored."""
+        return self._halted(0)
+
+    def push(self, item: Block | Parcel) -> Iterator[Parcel]:
+        """What comes out for one input: at least one parcel, perhaps with no rows."""
+        parcel = item.read(self._context.ledger()) if isinstance(item, Block) else item
+        return self._run(parcel, 0)
+
+    def finish(self) -> Iterator[Parcel]:
+        """What the steps still held. Each step finishes once, however often this is called."""
+        for number, step in self._unfinished:
+            if not step.portable:
+                yield from self._drain(step, iter(step.finish()), number + 1)
+
+    def _halted(self, start: int) -> bool:
+        return any(step.halted for step in self.steps[start:])
+
+    def _run(self, parcel: Parcel, start: int) -> Iterator[Parcel]:
+        batch, ledger = parcel.batch, parcel.ledger
+        if self._context.settings.debug and len(batch) > 1:
+            yield from self._row_by_row(parcel, start)
+            return
+        for number, step in enumerate(self.steps[start:], start):
+            if not len(batch):
+                break
+            started = time.perf_counter()
+            result = step.apply(batch, ledger)
+            seconds = time.perf_counter() - started
+            if not isinstance(result, Batch):
+                ledger.tallies.append(Tally(step.name, batch.origin.order, (), seconds))
+                yield Parcel(EMPTY, ledger)
+                yield from self._drain(step, result, number + 1)
+                return
+            if not step.counts_itself:
+                ledger.tallies.append(
+                    Tally(step.name, batch.origin.order, result.origin.order, seconds)
+                )
+            batch = result
+        yield Parcel(batch, ledger)
+
+    def _row_by_row(self, parcel: Parcel, start: int) -> Iterator[Parcel]:
+        for index in range(len(parcel.batch)):
+            if self._halted(start):
+                return
+            row = parcel.batch.slice(index, index + 1)
+            last = index + 1 == len(parcel.batch)
+            ledger = parcel.ledger if last else parcel.ledger.split(row.origin.order[0])
+            yield from self._run(Parcel(row, ledger), start)
+
+    def _drain(self, step: Step, made: Iterator[Batch | Parcel], start: int) -> Iterator[Parcel]:
+        """Send what a step makes through the steps after it."""
+        try:
+            while True:
+                self._context.check()
+                started = time.perf_counter()
+                item = next(made, None)
+                seconds = time.perf_counter() - started
+                if self._halted(start):
+                    return
+                if not isinstance(item, Parcel):
+                    parcel = Parcel(EMPTY if item is None else item, self._context.ledger())
+                else:
+                    parcel = item
+                left = () if step.counts_itself else parcel.batch.origin.order
+                parcel.ledger.tallies.append(Tally(step.name, (), left, seconds))
+                yield from self._run(parcel, start)
+                if item is None or self._halted(start):
+                    return
+        finally:
+            getattr(made, "close", lambda: None)()

@@ -1,0 +1,175 @@
+"""A column: a Polars series where one holds the values exactly, otherwise a Python sequence."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from itertools import chain, compress, repeat
+from types import NoneType
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+
+from fanfold.engine.lazy import pl
+
+if TYPE_CHECKING:
+    import polars
+
+#: A series here is always String, Int64, Float64, Boolean or Date. Columns are never changed.
+Column: TypeAlias = "polars.Series | Sequence[Any]"
+
+_DTYPES = {str: "String", int: "Int64", float: "Float64", bool: "Boolean", dt.date: "Date"}
+
+
+class _Absent(Enum):
+    ABSENT = "absent"
+
+
+#: Stands in `Batch.get` for a key that a row lacks, which is not the same as None.
+ABSENT = _Absent.ABSENT
+
+
+class Repeat(Sequence[Any]):
+    """One value in every row."""
+
+    __slots__ = ("length", "value")
+
+    def __init__(self, value: Any, length: int) -> None:
+        self.value, self.length = value, length
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[Any]:
+        return repeat(self.value, self.length)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(self.length)[index]
+        return Repeat(self.value, len(chosen)) if isinstance(chosen, range) else self.value
+
+
+def is_series(column: object) -> TypeGuard[polars.Series]:
+    """Tell a series from a Python sequence without importing Polars."""
+    return type(column).__module__.startswith("polars.") and isinstance(column, pl.Series)
+
+
+def values(column: Column) -> Sequence[Any]:
+    """The column as Python objects."""
+    return column.to_list() if is_series(column) else column  # type: ignore[return-value]
+
+
+def exact_series(column: Column) -> polars.Series | None:
+    """The column as a series that gives back the same values and types, if there is one."""
+    if is_series(column):
+        return column
+    if isinstance(column, range):
+        return pl.int_range(column.start, column.stop, column.step, eager=True)
+    if isinstance(column, Repeat):
+        one = exact_series([column.value])
+        return None if one is None else one.new_from_index(0, len(column))
+    kinds = set(map(type, column)) - {NoneType}
+    dtype = _DTYPES.get(kinds.pop() if kinds else str)
+    if kinds or dtype is None:
+        return None
+    try:
+        return pl.Series(column, dtype=getattr(pl, dtype))
+    except (TypeError, OverflowError, UnicodeError):  # beyond 64 bits, or a lone surrogate
+        return None
+
+
+def packed(column: Column) -> Column:
+    """The column as a series if that is exact, or else as it is."""
+    series = exact_series(column)
+    return column if series is None else series
+
+
+def from_series(series: polars.Series) -> Column:
+    """Any series as a column."""
+    return series if str(series.dtype) in _DTYPES.values() else series.to_list()
+
+
+def to_series(column: Column) -> polars.Series:
+    """The column for a user's frame: of a Polars type where that is exact, else of objects."""
+    if (series := exact_series(column)) is not None:
+        return series
+    items = list(column)
+    if len(set(map(type, items)) - {NoneType}) == 1:
+        try:
+            series = pl.Series(items)
+            if repr(series.to_list()) == repr(items):
+                return series
+        except (Exception, pl.exceptions.PanicException):
+            pass  # no Polars type holds them
+    return pl.Series(items, dtype=pl.Object)
+
+
+class Selection:
+    """Some rows of a batch, given as a mask or as indexes, to take from each of its columns."""
+
+    def __init__(self, chosen: Column, *, mask: bool) -> None:
+        self._chosen, self._mask = chosen, mask
+        self._series: polars.Series | None = chosen if is_series(chosen) else None
+        self._list: Sequence[Any] | None = None
+        if not mask:
+            self.length = len(chosen)
+        else:
+            self.length = int(chosen.sum()) if is_series(chosen) else sum(chosen)
+
+    def of(self, column: Column) -> Column:
+        """The chosen rows of a column."""
+        if isinstance(column, Repeat):
+            return Repeat(column.value, self.length)
+        if isinstance(column, range) and self._series is not None:
+            column = to_series(column)
+        if is_series(column):
+            if self._series is None:
+                self._series = pl.Series(self._chosen, dtype=pl.Boolean if self._mask else pl.Int64)
+            return column.filter(self._series) if self._mask else column.gather(self._series)
+        if self._list is None:
+            self._list = values(self._chosen)
+        if self._mask:
+            return list(compress(column, self._list))
+        return list(map(column.__getitem__, self._list))
+
+
+def invert(mask: Column) -> Column:
+    """The opposite of a mask."""
+    return ~mask if is_series(mask) else [not flag for flag in mask]
+
+
+def concat(parts: Sequence[Column]) -> Column:
+    """Columns end to end. No value changes its type."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(is_series, parts)):
+        series = [s for s in map(exact_series, parts) if s is not None]
+        dtypes = {s.dtype for s in series if s.null_count() < len(s)}
+        if len(series) == len(parts) and len(dtypes) == 1:
+            dtype = dtypes.pop()
+            return pl.concat([s if s.dtype == dtype else s.cast(dtype) for s in series])
+    repeats = [part for part in parts if isinstance(part, Repeat)]
+    if len(repeats) == len(parts) and all(p.value is repeats[0].value for p in repeats) and parts:
+        return Repeat(repeats[0].value, sum(map(len, parts)))
+    return list(chain.from_iterable(map(values, parts)))
+
+
+def patch(series: polars.Series, indexes: Sequence[int], answers: Sequence[Any]) -> Column:
+    """The series with `answers` at the ascending `indexes`. No value changes its type."""
+    if not indexes:
+        return series
+    fitted = exact_series(answers)
+    if fitted is not None and (fitted.dtype == series.dtype or fitted.null_count() == len(fitted)):
+        return series.clone().scatter(indexes, fitted.cast(series.dtype))
+    items = series.to_list()
+    for index, answer in zip(indexes, answers, strict=True):
+        items[index] = answer
+    return items
+
+
+def is_plain(value: object) -> bool:
+    """Whether a value is immutable, and the same in any process."""
+    return value is None or type(value) in _DTYPES
+
+
+def is_empty(value: object) -> bool:
+    """Whether a cell is absent, None or "". Zero and False are not empty."""
+    return value is None or value is ABSENT or (isinstance(value, str) and not value)

@@ -1,0 +1,42 @@
+"""The compressed formats that sources read and sinks write."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+from pathlib import PurePath
+from typing import IO, Any
+
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_FORMATS = {
+    ".gz": ("gzip", rb"\x1f\x8b"),
+    ".bz2": ("bz2", rb"BZh[1-9](1AY&SY|\x17rE8P)"),
+    ".xz": ("lzma", rb"\xfd7zXZ\x00"),
+    ".zst": (_ZSTD, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+}
+
+
+def extensions(name: str) -> tuple[str, str]:
+    """A file name's format and compression, in lower case.
+
+    >>> extensions("Orders.CSV.gz")
+    ('.csv', '.gz')
+    """
+    path = PurePath(name.lower())
+    return (
+        (PurePath(path.stem).suffix, path.suffix) if path.suffix in _FORMATS else (path.suffix, "")
+    )
+
+
+def compression_of(head: bytes) -> str:
+    """The compression that a stream's first bytes announce, or ""."""
+    return next((ext for ext, (_, magic) in _FORMATS.items() if re.match(magic, head)), "")
+
+
+def through(file: IO[bytes], compression: str, mode: str) -> Any:
+    """Compress into `file`, or decompress from it. Closing the result leaves `file` open."""
+    module = importlib.import_module(_FORMATS[compression][0])
+    if compression == ".gz":  # with no name or time, so that equal rows give equal bytes
+        return module.GzipFile("", mode, 6, file, mtime=0)
+    return module.open(file, mode)

@@ -1,0 +1,156 @@
+"""The exceptions that Fanfold raises, and helpers for their messages."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import reprlib
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fanfold.engine.stats import Stats
+
+_PACKAGE = f"{Path(__file__).parent.parent}/"
+_URL_PASSWORD = re.compile(r"(?<=://)([^\s/:@]*):[^\s/]*@")
+_URL_QUERY = re.compile(r"(://[^\s?'\"]*\?)([^\s'\"]*)")
+_stacks: dict[tuple[tuple[CodeType, int], ...], str] = {}
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 120
+
+
+class Error(Exception):
+    """The base of Fanfold's exceptions. One that ends a run carries the run's `stats`."""
+
+    stats: Stats | None = None
+
+
+class UsageError(Error, ValueError):
+    """The pipeline can't work as it is written."""
+
+
+class ColumnError(UsageError):
+    """A step names a column that its rows can't have."""
+
+
+class SourceError(Error):
+    """A source can't be read."""
+
+
+class SinkError(Error):
+    """A sink can't be written."""
+
+
+class WorkerError(Error):
+    """A worker died, or something can't travel to or from it."""
+
+
+class ScriptError(Error):
+    """Your code raised outside any one row: in a factory or an `after` function."""
+
+
+class RowError(Error):
+    """Failed rows ended the run. The attributes describe the one that did."""
+
+    source: str = ""
+    line: int = 0
+    step: str = ""
+    category: str = ""
+    reason: str = ""
+    row: dict[str, Any] | None = None
+
+
+class Stopped(BaseException):
+    """Unwinds a thread or worker whose run has ended. `except Exception` must not catch it."""
+
+
+def brief(value: object) -> str:
+    """A value's repr, cut to fit in a message."""
+    return _brief.repr(value)
+
+
+def redact(text: str) -> str:
+    """Hide the passwords and query values of the URLs in a text.
+
+    >>> redact("no reply from https://ann:secret@host/a?key=k1")
+    'no reply from https://ann:***@host/a?key=***'
+    """
+    if "://" not in text:
+        return text
+    text = _URL_PASSWORD.sub(r"\1:***@", text)
+    return _URL_QUERY.sub(lambda url: url[1] + re.sub("=[^&]*", "=***", url[2]), text)
+
+
+def summary(error: BaseException) -> str:
+    """An exception's type and message."""
+    try:
+        message = str(error)
+    except Exception:
+        message = "(its message can't be shown)"
+    return redact(f"{type(error).__name__}: {message}".removesuffix(": "))
+
+
+def user_traceback(error: BaseException, causes: int = 3) -> str:
+    """An exception's traceback, without Fanfold's own frames."""
+    frames = traceback.walk_tb(error.__traceback__)
+    places = tuple((f.f_code, line) for f, line in frames if not _is_ours(f.f_code.co_filename))
+    if places not in _stacks:  # formatting costs 100 µs, and rows tend to fail in one place
+        if len(_stacks) > 256:
+            _stacks.clear()
+        lines = traceback.format_list([(c.co_filename, n, c.co_name, None) for c, n in places])
+        _stacks[places] = redact("".join(["Traceback (most recent call last):\n", *lines]))
+    text = (_stacks[places] if places else "") + summary(error)
+    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if cause is not None and causes:
+        return f"{user_traceback(cause, causes - 1)}\n\nwhich led to:\n\n{text}"
+    return text
+
+
+def _is_ours(filename: str) -> bool:
+    return filename.startswith((_PACKAGE, "<fanfold"))
+
+
+@contextmanager
+def blame(kind: type[Error], what: str, *, debug: bool = False) -> Iterator[None]:
+    """Turn any other exception into `kind`, saying `what` failed. `debug` lets it through."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        if debug:
+            raise
+        detail = user_traceback(error)
+        more = f"\n\n{detail}" if detail.startswith("Traceback") and not _is_system(error) else ""
+        raise kind(f"{what}: {summary(error)}{more}") from error
+
+
+def _is_system(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno is not None
+
+
+def need(module: str, extra: str) -> ModuleType:
+    """Import a module that comes with an extra, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UsageError(
+            f"This needs {module}, which is not installed. In Fanfold's folder, run: "
+            f'pip install ".[{extra}]" (the extra is fanfold[{extra}]).'
+        ) from error
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse an option that is neither None nor a whole number from `least` up."""
+    if value is not None and (type(value) is not int or value < least):
+        raise UsageError(f"{name} must be a whole number from {least} up, not {brief(value)}.")
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    """Refuse an option that is not one of `choices`."""
+    if value not in choices:
+        raise UsageError(f"{name} must be one of {', '.join(choices)}, not {brief(value)}.")

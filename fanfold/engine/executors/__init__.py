@@ -1,0 +1,46 @@
+"""Executors: where workers run. Each starts `worker.serve` somewhere and carries its messages."""
+
+from __future__ import annotations
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from fanfold.engine.context import Context
+from fanfold.engine.messages import Order, Reply
+
+GRACE = 1.0  #: the seconds that a stopped worker has to abort its sinks
+
+EXECUTORS = {"process": "ProcessLink", "thread": "ThreadLink"}
+
+
+class Link(ABC):
+    """The parent's end of one running worker."""
+
+    @abstractmethod
+    def __init__(self, index: int, deliver: Callable[[Reply], None], context: Context) -> None:
+        """Start the worker, without waiting for it.
+
+        Its replies go to `deliver` in order, on any thread; so does `Failed` if it dies.
+        `deliver` may block, and the worker must then wait.
+        """
+
+    @abstractmethod
+    def send(self, order: Order) -> None:
+        """Queue a message, without waiting. Raises WorkerError if it can't travel."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Tell the worker to abort, without waiting."""
+
+    @abstractmethod
+    def join(self, deadline: float) -> None:
+        """Wait for the worker's end until `time.monotonic()` is `deadline`, then force it."""
+
+
+def link_class(executor: str) -> type[Link]:
+    """The class for an executor's name."""
+    found: type[Link] = getattr(
+        importlib.import_module(f"{__name__}.{executor}"), EXECUTORS[executor]
+    )
+    return found

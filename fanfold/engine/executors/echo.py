@@ -1,0 +1,96 @@
+"""Makes another process feel like the parent: its prints and logging arrive there."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import logging
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from fanfold.engine.columns import is_plain
+
+
+@dataclass
+class Echo:
+    """Text for "stdout" or "stderr", or the fields of a "log" record."""
+
+    stream: str
+    content: Any
+
+    def play(self) -> None:
+        """Print or log it in this process."""
+        if self.stream == "log":
+            logging.getLogger(self.content["name"]).handle(logging.makeLogRecord(self.content))
+        elif (stream := getattr(sys, self.stream)) is not None:
+            with suppress(OSError, ValueError):
+                stream.write(self.content)
+                stream.flush()
+
+
+@dataclass
+class Habits:
+    """The parent's settings that a worker takes on."""
+
+    argv: list[str]
+    log_levels: dict[str, int]
+    decimal_context: Any
+    recursion_limit: int
+
+    @classmethod
+    def here(cls) -> Habits:
+        """The settings of this process."""
+        loggers = {"": logging.root, **logging.root.manager.loggerDict}
+        levels = {n: log.level for n, log in loggers.items() if isinstance(log, logging.Logger)}
+        decimal = sys.modules.get("decimal")
+        return cls(sys.argv, levels, decimal and decimal.getcontext(), sys.getrecursionlimit())
+
+    def adopt(self, send: Callable[[Echo], None]) -> None:
+        """Take on the settings, and pass all prints and logging to `send`."""
+        sys.argv = self.argv
+        sys.setrecursionlimit(self.recursion_limit)
+        if self.decimal_context is not None:
+            sys.modules["decimal"].setcontext(self.decimal_context)
+        for name, level in self.log_levels.items():
+            if level or not name:
+                logging.getLogger(name).setLevel(level)
+        logging.root.handlers = [_LogForwarder(send)]
+        for name in ("stdout", "stderr"):
+            raw = io.BufferedWriter(_Forwarder(name, send))
+            setattr(
+                sys, name, io.TextIOWrapper(raw, "utf-8", "backslashreplace", line_buffering=True)
+            )
+
+
+class _Forwarder(io.RawIOBase):
+    def __init__(self, stream: str, send: Callable[[Echo], None]) -> None:
+        self._stream, self._send = stream, send
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 1 if self._stream == "stdout" else 2
+
+    def write(self, data: Any) -> int:
+        self._send(Echo(self._stream, self._decode(bytes(data))))
+        return len(data)
+
+
+class _LogForwarder(logging.Handler):
+    def __init__(self, send: Callable[[Echo], None]) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self.format(record)  # fills in `message` and `exc_text`
+        except Exception:
+            self.handleError(record)
+            return
+        fields = {k: v if is_plain(v) else str(v) for k, v in vars(record).items()}
+        self._send(Echo("log", fields | {"msg": record.message, "args": None, "exc_info": None}))

@@ -1,0 +1,161 @@
+"""The account of one block. It travels with the block's rows, and the collector settles it."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from fanfold.engine import columns as cols
+from fanfold.engine.batch import Batch, Row
+from fanfold.engine.columns import Column, Repeat
+from fanfold.engine.rejections import FAILED, Category, Reject
+
+_FEW = 2000  # rows that travel as Python objects, so that the parent needs no Polars
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """What the rejection handlers need to be kept."""
+
+    categories: frozenset[Category] = frozenset()
+    original: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """The rows that entered and left a step, by their `order`, so that it can be cut."""
+
+    step: str
+    entered: Column = ()
+    left: Column = ()
+    seconds: float = 0.0
+    source: bool = False  #: whether the rows that entered count as read
+    shared: bool = False  #: whether workers spent the time, on behalf of a collector's step
+
+
+@dataclass(frozen=True, slots=True)
+class Rejected:
+    """Rows that one step rejected in one category, as they entered it."""
+
+    step: str
+    category: Category
+    batch: Batch
+    verdicts: Column  #: a Reject for each row
+
+
+@dataclass
+class Ledger:
+    """What became of each row of a block."""
+
+    wanted: Wanted
+    tallies: list[Tally] = field(default_factory=list)
+    rejected: list[Rejected] = field(default_factory=list)
+    weight: int = 0  #: the block's size in bytes
+    consumed: int = 0  #: the bytes of input that it stands for, before decompression
+    row_seconds: float = 0.0  #: time in user code that is called once a row: it sets the pace
+    notes: list[str] = field(default_factory=list)
+    absent: list[tuple[str, str, int]] = field(default_factory=list)  #: step, column, rows
+    results: list[Row] = field(default_factory=list)  #: what sinks returned
+
+    def drop(self, step: str, batch: Batch, keep: Column, verdict: Reject) -> Batch:
+        """Reject, all for one reason, the rows whose flag is False. Returns the others."""
+        passed = batch.keep(keep)
+        if len(passed) < len(batch):
+            gone = self._worth_keeping(batch, verdict.category).keep(cols.invert(keep))
+            self.rejected.append(Rejected(step, verdict.category, gone, Repeat(verdict, len(gone))))
+        return passed
+
+    def reject(self, step: str, batch: Batch, verdicts: Mapping[int, Reject]) -> None:
+        """Record the rejection of the rows at these indexes."""
+        by_category: dict[Category, list[int]] = {}
+        for index in sorted(verdicts):
+            by_category.setdefault(verdicts[index].category, []).append(index)
+        for category, indexes in by_category.items():
+            gone = self._worth_keeping(batch, category).take(indexes)
+            self.rejected.append(Rejected(step, category, gone, [verdicts[i] for i in indexes]))
+
+    def sift(
+        self, step: str, batch: Batch, verdicts: Mapping[int, Reject], result: Batch | None = None
+    ) -> Batch:
+        """Reject the rows at these indexes. Returns the others, from `result` if it is given."""
+        self.reject(step, batch, verdicts)
+        return (batch if result is None else result).without(verdicts.keys())
+
+    def keeps(self, category: Category) -> bool:
+        """Whether rows of this category are needed, or only counted."""
+        return category in FAILED or category in self.wanted.categories
+
+    def _worth_keeping(self, batch: Batch, category: Category) -> Batch:
+        return batch if self.keeps(category) else batch.bare()
+
+    def split(self, order: int) -> Ledger:
+        """Move the account of the rows up to `order` to a new ledger."""
+        head = Ledger(self.wanted)
+        tallies, rejected, self.tallies, self.rejected = self.tallies, self.rejected, [], []
+        for t in tallies:
+            entered, left = upto(t.entered, order), upto(t.left, order)
+            head.tallies.append(replace(t, entered=t.entered[:entered], left=t.left[:left]))
+            self.tallies.append(
+                replace(t, entered=t.entered[entered:], left=t.left[left:], seconds=0)
+            )
+        for r in rejected:
+            count = upto(r.batch.origin.order, order)
+            for ledger, start, stop in ((head, 0, count), (self, count, len(r.batch))):
+                if start < stop:
+                    part = replace(
+                        r, batch=r.batch.slice(start, stop), verdicts=r.verdicts[start:stop]
+                    )
+                    ledger.rejected.append(part)
+        return head
+
+    def cut(self, order: int) -> None:
+        """Forget the rows after `order`, as if they had not been read."""
+        head = self.split(order)
+        self.tallies, self.rejected = head.tallies, head.rejected
+
+    def absorb(self, other: Ledger) -> None:
+        """Add another account to this one."""
+        self.tallies += other.tallies
+        self.rejected += other.rejected
+        self.weight += other.weight
+        self.consumed += other.consumed
+        self.row_seconds += other.row_seconds
+        self.notes += other.notes
+        self.absent += other.absent
+        self.results += other.results
+
+    def __getstate__(self) -> dict[str, Any]:
+        packed: dict[int, Column] = {}  # what left one step entered the next
+
+        def pack(order: Column) -> Column:
+            if id(order) not in packed:
+                packed[id(order)] = compact(order)
+            return packed[id(order)]
+
+        def plain(rejected: Rejected) -> Rejected:
+            small = len(rejected.batch) <= _FEW or not rejected.batch.names
+            return replace(rejected, batch=rejected.batch.each(cols.values)) if small else rejected
+
+        tallies = [replace(t, entered=pack(t.entered), left=pack(t.left)) for t in self.tallies]
+        return vars(self) | {"tallies": tallies, "rejected": list(map(plain, self.rejected))}
+
+
+@dataclass(slots=True)
+class Parcel:
+    """Rows on their way, with the account of how they got here."""
+
+    batch: Batch
+    ledger: Ledger
+
+
+def compact(order: Column) -> Column:
+    """A column of whole numbers in a form that travels cheaply, and arrives without Polars."""
+    return array("q", order.to_list()) if cols.is_series(order) else order
+
+
+def upto(orders: Column, order: int) -> int:
+    """How many rows come no later than `order`."""
+    return bisect_right(orders, order)

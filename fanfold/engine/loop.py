@@ -1,0 +1,41 @@
+"""The event loop on which a run's async functions, sources and sinks all run."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+Submit: TypeAlias = "Callable[[Callable[[], Coroutine[Any, Any, Any]]], Future[Any]]"
+
+
+class Loop:
+    """The caller's loop if `submit` reaches one, or else an anyio portal started on first use."""
+
+    def __init__(self, submit: Submit | None = None) -> None:
+        self._submit = submit
+        self._lock = threading.Lock()
+        self._stack = ExitStack()
+
+    def start(self, function: Callable[[], Awaitable[Any]]) -> Future[Any]:
+        """Run `await function()` as a task. Cancelling the future cancels the task."""
+
+        async def task() -> Any:
+            return await function()
+
+        with self._lock:
+            if self._submit is None:
+                from anyio.from_thread import start_blocking_portal
+
+                portal = self._stack.enter_context(start_blocking_portal())
+                self._stack.callback(portal.call, portal.stop, True)
+                self._submit = portal.start_task_soon
+        return self._submit(task)
+
+    def close(self) -> None:
+        """Stop the portal, if one was started."""
+        self._stack.close()

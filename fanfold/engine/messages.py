@@ -1,0 +1,91 @@
+"""What the parent and a worker say to each other, in the order that they say it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    from fanfold.engine.context import Entry, Seat, Settings
+    from fanfold.engine.errors import Error
+    from fanfold.engine.ledger import Parcel, Wanted
+    from fanfold.engine.plan import Factory, Handler
+    from fanfold.engine.schema import Schema
+    from fanfold.engine.source import Block
+    from fanfold.engine.stats import WorkerStats
+    from fanfold.engine.step import Step
+
+
+@dataclass
+class Build:
+    """Call the factory."""
+
+    factory: Factory
+    seat: Seat
+    settings: Settings
+
+
+@dataclass
+class Bind:
+    """Bind the factory's steps and then `tail`, to run after the bound steps of `head`."""
+
+    head: list[Step]
+    tail: list[Step]
+    schema: Schema
+    entries: dict[str, Entry]
+
+
+@dataclass
+class Bound:
+    """The worker's answer to `Bind`."""
+
+    schema: Schema
+    entries: dict[str, Entry]
+    handlers: list[Handler]
+    outputs: set[Path]
+    per_row: bool
+    least_rows: int
+
+
+@dataclass
+class Start:
+    """Open the steps. Blocks or parcels follow, each answered by parcels and then "done"."""
+
+    wanted: Wanted
+    encode: Step | None
+
+
+@dataclass
+class Finished:
+    """The answer to "end": every sink of the worker has finished."""
+
+    stats: WorkerStats
+
+
+@dataclass
+class Committed:
+    """The answer to "commit": what was published, and what stopped the rest."""
+
+    published: list[str]
+    error: BaseException | None = None
+
+
+@dataclass
+class Folder:
+    """The worker is about to make a private folder here."""
+
+    parent: Path
+
+
+@dataclass
+class Failed:
+    """The worker can't go on."""
+
+    error: Error | BaseException
+
+
+Order: TypeAlias = 'Build | Bind | Start | Block | Parcel | Literal["end", "commit"]'
+Reply: TypeAlias = (
+    'Bound | Parcel | Literal["open", "done"] | Finished | Committed | Folder | Failed'
+)

@@ -1,0 +1,29 @@
+"""The size of the next block."""
+
+LARGEST = 3 << 20  # bytes: Polars' fixed cost for a block is then a few percent
+_SECONDS = 0.05  # of user code in a block
+_GROWTH = 8
+
+
+class Pace:
+    """Keeps blocks small while rows are slow, so that all workers are busy and runs stop fast."""
+
+    def __init__(self) -> None:
+        self.largest = LARGEST
+        self.least_rows = 1  #: a step that works on many rows at once may raise this
+        self._size = LARGEST
+
+    @property
+    def size(self) -> int:
+        """The bytes to put in the next block. A block holds at least one record."""
+        return max(1, min(self._size, self.largest))
+
+    def start_small(self) -> None:
+        """Begin with one record, as nobody knows yet how slow a row is."""
+        self._size = 1
+
+    def observe(self, weight: int, seconds: float) -> None:
+        """Learn from a finished block of `weight` bytes."""
+        if weight:
+            fitting = int(weight * _SECONDS / max(seconds, 1e-9))
+            self._size = min(fitting, max(self._size, weight * _GROWTH))

@@ -1,0 +1,165 @@
+"""The workers of one `spread`, as the parent sees them."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from fanfold.engine.context import Context, Seat
+from fanfold.engine.executors import GRACE, Link, link_class
+from fanfold.engine.ledger import Parcel
+from fanfold.engine.messages import (
+    Bind,
+    Bound,
+    Build,
+    Committed,
+    Failed,
+    Finished,
+    Folder,
+    Order,
+    Reply,
+    Start,
+)
+from fanfold.engine.plan import Spread
+from fanfold.engine.producer import Producer, Stream
+from fanfold.engine.queues import Queues, merged
+from fanfold.engine.schema import Schema
+from fanfold.engine.staging import sweep
+from fanfold.engine.stats import WorkerStats
+from fanfold.engine.step import Step
+
+_EXIT = 10.0  # seconds that a worker may take to exit after a run that succeeded
+
+
+def usable_cpus() -> int:
+    """The CPUs that this process may use, by its affinity and its container's quota."""
+    count = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):  # no quota
+        return count
+    return min(count, -(-quota // period))
+
+
+class Pool:
+    """Starts the workers at once, so that they load while the source opens."""
+
+    idle = True
+    replaces: Path | None = None
+
+    def __init__(self, spec: Spread, context: Context) -> None:
+        self.spec, self._context = spec, context
+        self.count = spec.workers or usable_cpus()
+        self.stats: list[WorkerStats] = []
+        self._links: list[Link] = []
+        self._queues = Queues(self.count, spec.queue_size, self._send, context)
+        self._producer: Producer | None = None
+        self._folders: set[Path] = set()
+        self._deadline: float | None = None
+        self._finishing = self._committed = False
+        context.cleanup.callback(self._close)
+        start = link_class(spec.executor)
+        for index in range(self.count):
+            self._links.append(start(index, partial(self._deliver, index), context))
+        for index in range(self.count):
+            self._send(
+                index, Build(spec.factory, Seat(index, self.count, spec.by), context.settings)
+            )
+
+    def _send(self, index: int, order: Order) -> None:
+        self._links[index].send(order)
+
+    def _tell_all(self, order: Order) -> None:
+        for link in self._links:
+            link.send(order)
+
+    def _deliver(self, index: int, reply: Reply) -> None:
+        if isinstance(reply, Failed):
+            self._context.fail(reply.error)
+            self._queues.wake()
+        elif isinstance(reply, Folder):
+            self._folders.add(reply.parent)
+        else:
+            self._queues.deliver(index, reply)
+
+    def bind(self, head: list[Step], tail: list[Step], schema: Schema) -> Schema:
+        """Have each worker bind its steps between `head` and `tail`. Gives the columns after."""
+        context = self._context
+        self._by = tuple(schema.find(name, "spread(by=)") for name in self.spec.by)
+        self._tell_all(Bind(head, tail, schema, dict(context.entries)))
+        answers: list[Bound] = [self._queues.take(index) for index in range(self.count)]
+        for bound in answers:
+            context.entries |= bound.entries
+            context.handlers += bound.handlers
+            context.pace.least_rows = max(context.pace.least_rows, bound.least_rows)
+            if bound.per_row:
+                context.pace.start_small()
+            for path in bound.outputs:
+                context.claim(path)
+        names = [name for bound in answers for name in bound.schema.names]
+        return Schema(open=any(bound.schema.open for bound in answers)).plus(*names)
+
+    def open(self, upstream: Stream, encode: Step | None) -> None:
+        """Open the workers' steps."""
+        self._upstream = upstream
+        self._context.outlets.append(self)
+        self._tell_all(Start(self._context.wanted, None if self._by else encode))
+        for index in range(self.count):
+            self._queues.take(index)
+
+    def __iter__(self) -> Iterator[Parcel]:
+        self._producer = Producer(self._upstream, self._queues, self._by, self._context)
+        yield from self._queues.results(ordered=self.spec.ordered)
+        if self._by:  # groups that the workers held come out in first-seen order
+            yield merged(list(self._finish()), self._context.ledger())
+        else:
+            yield from self._finish()
+
+    def _finish(self) -> Iterator[Parcel]:
+        if not self._finishing:
+            self._finishing = True
+            self._tell_all("end")
+        while len(self.stats) < self.count:
+            reply = self._queues.take(len(self.stats))
+            if isinstance(reply, Finished):
+                self.stats.append(reply.stats)
+            elif isinstance(reply, Parcel):
+                yield reply
+
+    def halt(self) -> None:
+        self._queues.close()
+        if self._producer is not None:
+            self._producer.join(patient=True)
+        self._upstream.halt()
+        for _ in self._finish():
+            pass
+
+    def commit(self, published: list[str]) -> None:
+        for index, link in enumerate(self._links):
+            link.send("commit")
+            reply: Committed = self._queues.take(index)
+            published += reply.published
+            if reply.error is not None:
+                raise reply.error
+        self._committed = True
+
+    def abort(self) -> None:
+        if self._deadline is None:
+            self._deadline = time.monotonic() + (_EXIT if self._committed else GRACE)
+            self._queues.close()
+            for link in () if self._committed else self._links:
+                link.stop()
+
+    def _close(self) -> None:
+        self.abort()
+        for link in self._links:
+            link.join(self._deadline or 0)
+        if self._producer is not None:
+            self._producer.join(patient=False)
+        for parent in self._folders:
+            sweep(parent)

@@ -1,0 +1,67 @@
+"""What is known of the columns before any row is read, and how a name finds its column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from fanfold.engine.errors import ColumnError
+
+
+def fold(name: str) -> str:
+    """A name without its letter case or surrounding spaces."""
+    return str(name).strip().casefold()
+
+
+@lru_cache(maxsize=1024)
+def fit(name: str, names: tuple[str, ...]) -> str:
+    """The one of `names` that `name` stands for; `name` itself if there is not just one.
+
+    >>> fit("amount", ("id", "Amount"))
+    'Amount'
+    """
+    if name in names:
+        return name
+    matches = [other for other in names if fold(other) == fold(name)]
+    return matches[0] if len(matches) == 1 else name
+
+
+def suggest(name: object, names: Iterable[str]) -> str:
+    """A sentence that names the nearest of `names`, or lists them."""
+    import difflib
+
+    folded = {fold(other): other for other in names}
+    if near := difflib.get_close_matches(fold(str(name)), folded, n=1):
+        return f"Did you mean {folded[near[0]]!r}?"
+    shown = ", ".join(map(repr, list(folded.values())[:20]))
+    return f"There are: {shown}{', ...' if len(folded) > 20 else ''}." if folded else ""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that rows may have. If it is `open`, they may have others too."""
+
+    names: tuple[str, ...] = ()
+    open: bool = True
+
+    def find(self, name: str, step: str) -> str:
+        """The column that a step reads as `name`. Refuses one that no row can have."""
+        if self.open:
+            return name  # each row decides: see `Batch.get`
+        found = fit(name, self.names)
+        if found not in self.names:
+            raise ColumnError(f"{step}: there is no column {name!r}. {suggest(name, self.names)}")
+        return found
+
+    def target(self, name: str) -> str:
+        """The column that a step writes as `name`: one that exists, or a new one."""
+        return fit(name, self.names)
+
+    def plus(self, *names: str) -> Schema:
+        """This schema with more columns."""
+        return Schema(tuple(dict.fromkeys((*self.names, *names))), self.open)
+
+    def opened(self) -> Schema:
+        """This schema after a step that may add any column."""
+        return Schema(self.names, open=True)

@@ -1,0 +1,111 @@
+"""The Source contract: a source cuts blocks cheaply, and a block is parsed wherever it lands."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fanfold.engine.batch import Batch, Origin, Row
+from fanfold.engine.columns import Column, Repeat
+from fanfold.engine.context import Context
+from fanfold.engine.ledger import Ledger, Parcel, Tally
+from fanfold.engine.rejections import Reject
+from fanfold.engine.schema import Schema
+
+
+class Problem(NamedTuple):
+    """A record that did not become a row."""
+
+    before: int  #: how many of the block's rows come before it
+    line: int
+    verdict: Reject
+
+
+class Parsed(NamedTuple):
+    """A block's rows, as columns or dicts, with the line of each."""
+
+    data: dict[str, Column] | list[Row]
+    lines: Column
+    problems: Sequence[Problem] = ()
+    names: Sequence[str] = ()  #: the keys, all None, of the row that stands for a problem
+
+
+@dataclass(kw_only=True)
+class Block(ABC):
+    """A piece of a source that holds whole records. It must pickle."""
+
+    source: str  #: the file or other place, with no secret in it
+    span: int  #: at least the number of its records
+    weight: int  #: about how many bytes it holds
+    consumed: int = 0  #: how many bytes of the reading's `size` it stands for
+    notes: Sequence[str] = ()  #: for the stats
+    step: str = field(default="", init=False)  # these two are the engine's
+    first_order: int = field(default=0, init=False)
+
+    @abstractmethod
+    def parse(self) -> Parsed:
+        """Make the rows. This may run on any thread or in any worker."""
+
+    def read(self, ledger: Ledger) -> Parcel:
+        """Parse the block, and open its account."""
+        started = time.perf_counter()
+        data, lines, problems, names = self.parse()
+        entered = range(self.first_order, self.first_order + len(lines) + len(problems))
+        order: Column = entered
+        if problems:
+            lost = [self.first_order + problem.before + n for n, problem in enumerate(problems)]
+            order = sorted(set(entered).difference(lost))
+            origin = Origin(lost, [p.line for p in problems], Repeat(self.source, len(lost)))
+            blank = Batch({name: Repeat(None, len(lost)) for name in names}, origin)
+            ledger.reject(self.step, blank, dict(enumerate(p.verdict for p in problems)))
+        batch = Batch(data, Origin(order, lines, Repeat(self.source, len(lines))))
+        if ledger.wanted.original:
+            batch = Batch(data, Origin(order, lines, batch.origin.source, batch))
+        seconds = time.perf_counter() - started
+        ledger.tallies.append(Tally(self.step, entered, order, seconds, source=True))
+        ledger.weight += self.weight
+        ledger.consumed += self.consumed
+        ledger.notes += self.notes
+        return Parcel(batch, ledger)
+
+
+@dataclass(kw_only=True)
+class ReadyBlock(Block):
+    """A block whose source has already made the rows."""
+
+    parsed: Parsed
+
+    def parse(self) -> Parsed:
+        return self.parsed
+
+
+@dataclass
+class Reading:
+    """A source, opened for one run."""
+
+    blocks: Generator[Block, None, None]  #: in order, each of about `context.pace.size` bytes
+    schema: Schema = field(default_factory=Schema)
+    size: int | None = None  #: in bytes, for the progress bar
+    #: Whether parsing on other threads pays. Never set it if `blocks` runs the user's code.
+    parallel: bool = False
+
+
+class Source(ABC):
+    """Where rows come from. It holds only options, so it can be opened again."""
+
+    kind: str  #: its name as the first step in the stats, such as "csv"
+    name: str  #: what it reads, with no secret in it
+
+    @abstractmethod
+    def open(self, context: Context) -> Reading:
+        """Check that the input is there and find its columns. No sink has opened yet.
+
+        Register what must be closed with `context.cleanup`.
+        """
+
+    def schema(self, context: Context) -> Schema:
+        """The columns, for `explain`. This must not use up an input that can be read only once."""
+        return Schema()

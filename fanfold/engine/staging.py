@@ -1,0 +1,81 @@
+"""Private folders for output that is not yet published, and for spills."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+_PREFIX = ".fanfold-tmp-"
+
+
+class PrivateFolder:
+    """A folder that only this user can enter, locked for as long as its process lives.
+
+    The lock is how a later run tells a killed run's leftovers from a living run's work.
+    """
+
+    def __init__(self, parent: Path) -> None:
+        sweep(parent)
+        while True:
+            self.path = parent / f"{_PREFIX}{os.urandom(8).hex()}"
+            self.path.mkdir(mode=0o700)
+            with suppress(FileNotFoundError):  # another run may sweep it before it is locked
+                self._lock: int | None = os.open(self.path, os.O_RDONLY)
+                with suppress(OSError):  # a file system without locks: nobody can sweep there
+                    fcntl.flock(self._lock, fcntl.LOCK_EX)
+                if self.path.exists():
+                    return
+                os.close(self._lock)
+
+    def remove(self) -> None:
+        """Delete the folder with all that is in it."""
+        lock, self._lock = self._lock, None
+        if lock is not None:
+            shutil.rmtree(self.path, ignore_errors=True)
+            os.close(lock)
+
+
+def sweep(parent: Path) -> None:
+    """Delete the private folders here whose process has died."""
+    with suppress(OSError):
+        for name in os.listdir(parent):
+            if name.startswith(_PREFIX):
+                _remove_if_unlocked(parent / name)
+
+
+def _remove_if_unlocked(path: Path) -> None:
+    with suppress(OSError):
+        lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(path)
+        finally:
+            os.close(lock)
+
+
+class StagedPath(os.PathLike[str]):
+    """The `file` of a sink's result row. It shows as the final path, and opens the new content.
+
+    Steps after `save` run before the commit, while the final path still holds the old output.
+    """
+
+    def __init__(self, staged: Path, final: str) -> None:
+        self.staged, self.final = staged, final
+
+    def __fspath__(self) -> str:
+        return str(self.staged) if self.staged.exists() else self.final
+
+    def __str__(self) -> str:
+        return self.final
+
+    def __repr__(self) -> str:
+        return repr(self.final)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str | os.PathLike) and str(other) == self.final
+
+    def __hash__(self) -> int:
+        return hash(self.final)

@@ -1,0 +1,125 @@
+"""A worker: it builds its own pipeline, once, and puts blocks through it.
+
+Every executor runs this same code, and differs only in how messages travel.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from fanfold.engine.chain import Chain, bind
+from fanfold.engine.context import WORKER_INDEX, Context
+from fanfold.engine.errors import Error, Stopped, WorkerError, user_traceback
+from fanfold.engine.ledger import Parcel
+from fanfold.engine.messages import (
+    Bind,
+    Bound,
+    Build,
+    Committed,
+    Failed,
+    Finished,
+    Folder,
+    Reply,
+    Start,
+)
+from fanfold.engine.plan import steps_of
+from fanfold.engine.save import for_travel
+from fanfold.engine.stats import WorkerStats
+
+
+def serve(receive: Callable[[], Any], send: Callable[[Reply], None], context: Context) -> None:
+    """Be a worker until the run ends. `receive` and `send` raise Stopped when it has."""
+    with context.cleanup:
+        try:
+            _Worker(receive, send, context).run()
+        except Stopped:
+            pass
+        except BaseException as error:
+            send(Failed(error if isinstance(error, Error) else _unexpected(error, context)))
+        finally:
+            for outlet in context.outlets:
+                outlet.abort()
+
+
+def _unexpected(error: BaseException, context: Context) -> WorkerError:
+    who = f"Worker {context.seat.index}" if context.seat else "A worker"
+    wrapped = WorkerError(f"{who} stopped.\n\n{user_traceback(error)}")
+    wrapped.__cause__ = error
+    return wrapped
+
+
+class _Worker:
+    def __init__(
+        self, receive: Callable[[], Any], send: Callable[[Reply], None], context: Context
+    ) -> None:
+        self._receive, self._send, self._context = receive, send, context
+
+    def run(self) -> None:
+        chain = self._set_up()
+        self._send("open")
+        stats = self._stats
+        began = time.perf_counter()
+        while (item := self._receive()) != "end":
+            stats.rows += len(item.batch) if isinstance(item, Parcel) else 0
+            self._emit(lambda: chain.push(item), counted=not isinstance(item, Parcel))
+            self._send("done")
+            del item
+        self._emit(chain.finish, counted=False)
+        stats.waiting = time.perf_counter() - began - stats.busy
+        self._send(Finished(stats))
+        self._receive()  # "commit"
+        self._commit()
+
+    def _set_up(self) -> Chain:
+        context = self._context
+        build: Build = self._receive()
+        context.settings, context.seat, context.place = build.settings, build.seat, "workers"
+        context.on_folder = lambda parent: self._send(Folder(parent))
+        WORKER_INDEX.set(build.seat.index)
+        self._stats = WorkerStats(build.seat.index)
+        steps = steps_of(build.factory, context, "spread")
+
+        order: Bind = self._receive()
+        context.entries = dict(order.entries)
+        steps, schema = bind([*steps, *order.tail], order.schema, context)
+        # Every worker has the same handlers, and the collector needs one set.
+        handlers = context.handlers if build.seat.index == 0 else []
+        per_row = any(step.per_row for step in steps)
+        self._send(
+            Bound(
+                schema,
+                dict(context.entries),
+                handlers,
+                context.outputs,
+                per_row,
+                context.pace.least_rows,
+            )
+        )
+
+        start: Start = self._receive()
+        context.wanted = start.wanted
+        chain = Chain([*order.head, *steps, *filter(None, [start.encode])], context)
+        chain.open()
+        return chain
+
+    def _emit(self, make: Callable[[], Iterable[Parcel]], *, counted: bool) -> None:
+        started = time.perf_counter()
+        for parcel in make():
+            if counted and parcel.ledger.tallies:
+                self._stats.rows += len(parcel.ledger.tallies[0].entered)
+                counted = False
+            self._stats.busy += time.perf_counter() - started
+            self._send(for_travel(parcel))
+            started = time.perf_counter()
+        self._stats.busy += time.perf_counter() - started
+
+    def _commit(self) -> None:
+        reply = Committed([])
+        try:
+            for outlet in self._context.outlets:
+                outlet.commit(reply.published)
+        except Error as error:
+            reply.error = error
+        self._send(reply)

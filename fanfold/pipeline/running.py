@@ -1,0 +1,115 @@
+"""The ways to run a pipeline."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Generator, Iterator
+from contextlib import aclosing, closing
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from fanfold.engine.batch import Batch, Row
+from fanfold.engine.errors import check_count
+from fanfold.engine.run import Options, Run
+from fanfold.engine.stats import Stats
+from fanfold.pipeline.base import Base
+
+if TYPE_CHECKING:
+    import polars
+
+_QUIET = Options(progress=False)
+
+
+class Running(Base):
+    """Each of these is a whole run, with its own workers and its own commit."""
+
+    def go(
+        self,
+        *,
+        progress: bool | None = None,
+        max_errors: float | None = None,
+        max_error_rate: float | None = None,
+        debug: bool = False,
+        temp_dir: str | os.PathLike[str] | None = None,
+    ) -> Stats:
+        """Run to the end, and return the stats.
+
+        `progress` defaults to a bar on a terminal or in a notebook. `max_errors` (or `math.inf`)
+        and `max_error_rate` (0 to 1) say how many rows may fail. `debug` runs everything on this
+        thread, row by row, and lets your exceptions through. `temp_dir` holds spill files.
+        """
+        return Run(
+            self.plan, Options(progress, max_errors, max_error_rate, debug, temp_dir)
+        ).to_the_end()
+
+    async def go_async(
+        self,
+        *,
+        progress: bool | None = None,
+        max_errors: float | None = None,
+        max_error_rate: float | None = None,
+        debug: bool = False,
+        temp_dir: str | os.PathLike[str] | None = None,
+    ) -> Stats:
+        """As `go`, without blocking the event loop. Cancelling it aborts every sink.
+
+        Async functions and sinks run on this loop, and sync ones on one other thread.
+        """
+        from fanfold.engine import awaiting
+
+        return await awaiting.go(
+            self.plan, Options(progress, max_errors, max_error_rate, debug, temp_dir)
+        )
+
+    def __iter__(self) -> Iterator[Row]:
+        """Run, and give each row. Leaving the loop stops the workers."""
+        return self._rows(_QUIET)
+
+    def _rows(self, options: Options) -> Generator[Row, None, None]:
+        with closing(Run(self.plan, options).batches()) as batches:
+            for batch in batches:
+                yield from batch.rows()
+
+    async def __aiter__(self) -> AsyncIterator[Row]:
+        """As `__iter__`, without blocking the event loop."""
+        from fanfold.engine import awaiting
+
+        async with aclosing(awaiting.batches(self.plan)) as batches:
+            async for batch in batches:
+                for row in batch.rows():
+                    yield row
+
+    def to_list(self) -> list[Row]:
+        """Run, and return all rows."""
+        return list(self._rows(Options()))
+
+    def to_polars(self) -> polars.DataFrame:
+        """Run, and return all rows as a frame. A column of mixed types holds Python objects.
+
+        >>> ff.rows([{"id": 1}, {"id": 2}]).to_polars()["id"].to_list()
+        [1, 2]
+        """
+        run = Run(self.plan, Options())
+        batch = Batch.concat(list(run.batches()))
+        return (
+            batch if len(batch) else Batch(dict.fromkeys(run.columns, ()), batch.origin)
+        ).frame()
+
+    def head(self, n: int = 10) -> list[Row]:
+        """The first rows that would reach a sink. No sink opens, and no worker starts.
+
+        >>> ff.rows([{"id": 1}, {"id": 2}]).save("never.csv").head(1)
+        [{'id': 1}]
+        """
+        check_count("head", n, 0)
+        with closing(self._rows(Options(progress=False, preview=True))) as rows:
+            return list(islice(rows, n))
+
+    def explain(self) -> str:
+        """The plan as text: where each step runs, and whether on columns or row by row.
+
+        It reads a file's header and calls each factory, but reads no rows.
+        """
+        from fanfold.engine.explain import explain
+
+        return explain(self.plan)

@@ -1,0 +1,129 @@
+"""Rows as CSV bytes: by `cell_text`, or by Polars where that gives the same bytes."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fanfold.engine import columns as cols
+from fanfold.engine.batch import Batch
+from fanfold.engine.bulk import Bulk
+from fanfold.engine.columns import Column
+from fanfold.engine.lazy import pl
+from fanfold.sinks.output import each_row_blamed
+from fanfold.sinks.text import cell_text
+
+if TYPE_CHECKING:
+    import polars
+
+_MANY_CELLS = 20_000
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)*([eE][-+]?[0-9]+)?")
+
+
+class Chunk(NamedTuple):
+    """Encoded rows, and the columns that they have."""
+
+    names: tuple[str, ...]
+    data: Bulk
+
+
+@dataclass(frozen=True)
+class CsvEncoder:
+    """A pure function from a batch to a chunk."""
+
+    separator: str
+    columns: tuple[str, ...] | None
+    spreadsheet_safe: bool
+
+    def __call__(self, batch: Batch, names: tuple[str, ...] | None = None) -> Chunk:
+        names = self.columns or names or batch.names
+        return Chunk(names, Bulk(each_row_blamed(batch, lambda rows: self._encode(rows, names))))
+
+    def header(self, names: Sequence[str]) -> bytes:
+        """The first line."""
+        return self._plain([self._texts([name]) for name in names], 1) if names else b""
+
+    def _encode(self, batch: Batch, names: tuple[str, ...]) -> bytes:
+        if self.columns:
+            columns = [_absent_as_none(batch.get(name)) for name in names]
+        else:
+            columns = list(map(batch.filled, names))
+        worth = batch.on_polars or len(batch) * len(names) > _MANY_CELLS
+        # Polars leaves a lone empty cell as a blank line, and quotes only text.
+        if worth and len(names) > 1 and self.separator in ",;\t|":
+            return self._with_polars(columns)
+        return self._plain(list(map(self._texts, columns)), len(batch))
+
+    def _texts(self, column: Column) -> Sequence[str]:
+        values = cols.values(column)
+        if self.spreadsheet_safe:
+            return list(map(_defused, values))
+        return values if set(map(type, values)) == {str} else list(map(cell_text, values))
+
+    @cached_property
+    def _special(self) -> re.Pattern[str]:
+        return re.compile(f'["\r\n{re.escape(self.separator)}]')
+
+    def _plain(self, columns: list[Sequence[str]], count: int) -> bytes:
+        special = self._special.search
+        quoted = [
+            ['"' + t.replace('"', '""') + '"' if special(t) else t for t in texts]
+            if special("".join(texts))
+            else texts
+            for texts in columns
+        ]
+        return self._lines(zip(*quoted, strict=True) if columns else [()] * count, len(columns))
+
+    def _lines(self, rows: Iterable[Sequence[str]], width: int) -> bytes:
+        lines = map(self.separator.join, rows)
+        return "\n".join(
+            [*((line or '""' for line in lines) if width == 1 else lines), ""]
+        ).encode()
+
+    def _with_polars(self, columns: list[Column]) -> bytes:
+        frame = pl.DataFrame({str(n): self._series(column) for n, column in enumerate(columns)})
+        # Polars writes "" for empty text, and nothing for null.
+        texts = pl.col(pl.String)
+        file = io.BytesIO()
+        frame.lazy().with_columns(pl.when(texts != "").then(texts)).sink_csv(
+            file, include_header=False, separator=self.separator
+        )
+        return file.getvalue()
+
+    def _series(self, column: Column) -> polars.Series:
+        series = cols.exact_series(column)
+        if series is not None and series.dtype == pl.Float64:
+            size = series.abs()  # Polars spells NaN and small numbers in its own way
+            if (size.is_nan() | ((size < 1e-4) & (size > 0))).any():
+                series = None
+        if series is None or (self.spreadsheet_safe and series.dtype == pl.String):
+            return pl.Series(self._texts(column), dtype=pl.String)
+        return series
+
+    def realign(self, data: bytes, old: Sequence[str], new: Sequence[str]) -> bytes:
+        """Our own bytes for the columns `old`, as they would be for `new`."""
+        if not old:
+            return self._lines([[""] * len(new)] * len(data), len(new))
+        s = re.escape(self.separator)
+        cells = re.findall(f'("[^"]*+(?:""[^"]*+)*+"|[^{s}\n]*+)[{s}\n]', data.decode())
+        if len(old) == 1:
+            cells = ["" if cell == '""' else cell for cell in cells]
+        columns = {name: cells[n :: len(old)] for n, name in enumerate(old)}
+        blank = [""] * (len(cells) // len(old))
+        return self._lines(zip(*(columns.get(name, blank) for name in new), strict=True), len(new))
+
+
+def _absent_as_none(column: Column) -> Column:
+    return column if cols.is_series(column) else [None if v is cols.ABSENT else v for v in column]
+
+
+def _defused(value: Any) -> str:
+    """Text that a spreadsheet would run gets a leading apostrophe. Numbers stay numbers."""
+    text = cell_text(value)
+    risky = _FORMULA.match(text) and not _NUMBER.fullmatch(text) and not isinstance(value, float)
+    return f"'{text}" if risky else text

@@ -1,0 +1,61 @@
+"""How a value is spelled in a text format."""
+
+from __future__ import annotations
+
+import datetime as dt
+import enum
+import os
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+
+
+def _other(value: Any) -> Any:
+    """A stand-in for a value that JSON has no form for."""
+    for kind in (bool, int, float, str):
+        if isinstance(value, kind):
+            return kind(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    if isinstance(value, dt.date | dt.time):
+        return value.isoformat()
+    if not isinstance(value, os.PathLike) and str(value) == object.__repr__(value):
+        raise TypeError(f"a {type(value).__name__} has no text but its address")
+    return str(value)
+
+
+@cache
+def json_encoder() -> msgspec.json.Encoder:
+    """The encoder for rows and nested values."""
+    return msgspec.json.Encoder(enc_hook=_other)
+
+
+def cell_text(value: Any) -> str:
+    """A value as a cell.
+
+    >>> [cell_text(value) for value in (None, True, 0.1, dt.date(2024, 3, 1), {"a": [1]})]
+    ['', 'true', '0.1', '2024-03-01', '{"a":[1]}']
+    """
+    kind = type(value)
+    if kind is str or value is None:
+        return value or ""
+    if kind is bool:
+        return "true" if value else "false"
+    if kind is int or kind is float:
+        return repr(value)
+    if isinstance(value, enum.Enum):
+        return cell_text(value.value)
+    if isinstance(value, dt.date | dt.time):
+        return value.isoformat()
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, float):
+        return repr(float(value))
+    if kind.__name__ == "Decimal":
+        return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
+    encoded = json_encoder().encode(value)
+    return msgspec.json.decode(encoded, type=str) if encoded.startswith(b'"') else encoded.decode()

@@ -1,0 +1,1 @@
+"""Sources: one format or system a file."""

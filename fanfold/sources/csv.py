@@ -1,0 +1,141 @@
+"""The CSV source."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from fanfold.engine.bulk import Bulk
+from fanfold.engine.context import Context
+from fanfold.engine.errors import UsageError, check_choice, check_count
+from fanfold.engine.schema import Schema, fit
+from fanfold.engine.source import Block, Parsed, Reading, ReadyBlock, Source
+from fanfold.sources.csv_block import CsvBlock, Rules
+from fanfold.sources.csv_layout import Hints, Layout, read_layout
+from fanfold.sources.csv_records import boundary
+from fanfold.sources.header import check_field_names, positions
+from fanfold.sources.inputs import Input, Inputs, Location, is_large, total_size
+from fanfold.sources.stream import TextStream, check_encoding
+
+_SMALL_BLOCK = 16 << 10  # below this, Polars' fixed costs outweigh its speed
+
+
+class CsvSource(Source):
+    """See `fanfold.csv`."""
+
+    kind = "csv"
+
+    def __init__(
+        self, location: Location, hints: Hints, ragged: str, block_size: int | None
+    ) -> None:
+        self._inputs, self._hints = Inputs(location), hints
+        self._ragged, self._block_size = ragged, block_size
+        self.name = self._inputs.name
+        check_choice("ragged", ragged, ("reject", "pad", "truncate"))
+        check_count("block_size", block_size)
+        check_count("skip", hints.skip, 0)
+        check_encoding(hints.encoding, hints.errors)
+        _check_signs(hints)
+        check_field_names(hints.field_names, header=hints.header)
+
+    def _stream(self, input_: Input, context: Context) -> TextStream:
+        return TextStream(input_, self._hints.encoding, self._hints.errors, context)
+
+    def schema(self, context: Context) -> Schema:
+        rereadable = all(input_.path for input_ in self._inputs.find(context))
+        return self.open(context).schema if rereadable else Schema()
+
+    def open(self, context: Context) -> Reading:
+        inputs = self._inputs.find(context)
+        opened: list[tuple[Input, Layout, TextStream | None]] = []
+        for input_ in inputs:
+            with ExitStack() as stack:
+                stream = stack.enter_context(self._stream(input_, context))
+                layout = read_layout(stream, self._hints)
+                stays = len(inputs) == 1 or input_.path is None
+                opened.append((input_, layout, stream if stays else None))
+                if stays:
+                    context.cleanup.push(stack.pop_all())
+        names = self._hints.field_names or _union([layout.names for _, layout, _ in opened])
+        large = self._block_size is not None or is_large(inputs)
+        blocks = self._blocks(opened, names, large, context)
+        return Reading(blocks, Schema(names, open=not names), total_size(inputs), parallel=large)
+
+    def _blocks(
+        self,
+        opened: Sequence[tuple[Input, Layout, TextStream | None]],
+        names: tuple[str, ...],
+        large: bool,
+        context: Context,
+    ) -> Generator[Block, None, None]:
+        hints, size = self._hints, self._block_size
+        for input_, layout, kept in opened:
+            with kept or self._stream(input_, context) as stream:
+                layout = layout if kept else read_layout(stream, hints)
+                fields = (
+                    positions(hints.field_names, layout.names)
+                    if hints.field_names
+                    else _own_fields(layout.names, names)
+                )
+                rules = Rules(
+                    layout, fields, self._ragged, not hints.header, hints.encoding, hints.errors
+                )
+                if layout.notes:
+                    yield ReadyBlock(
+                        source=input_.name,
+                        span=0,
+                        weight=0,
+                        notes=layout.notes,
+                        parsed=Parsed([], ()),
+                    )
+                for piece in stream.pieces(size, partial(boundary, layout.dialect)):
+                    worth = size is not None or (large and len(piece.data) >= _SMALL_BLOCK)
+                    yield CsvBlock(
+                        source=input_.name,
+                        span=piece.lines,
+                        weight=len(piece.data),
+                        consumed=piece.consumed,
+                        data=Bulk(piece.data),
+                        line=piece.line,
+                        rules=rules,
+                        use_polars=worth and not context.settings.debug,
+                    )
+
+
+def _spelled(own: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+    """One file's names, each spelled as in the earlier files where that is unambiguous."""
+    if own == names or not names:
+        return list(own)
+    fitted = [fit(name, names) for name in own]
+    return [new if fitted.count(new) == 1 else old for old, new in zip(own, fitted, strict=True)]
+
+
+def _union(headers: list[tuple[str, ...]]) -> tuple[str, ...]:
+    names: tuple[str, ...] = ()
+    for own in dict.fromkeys(headers):
+        names = tuple(dict.fromkeys([*names, *_spelled(own, names)]))
+    return names
+
+
+def _own_fields(own: tuple[str, ...], names: tuple[str, ...]) -> dict[str, int | None]:
+    """A file's columns, in the order of all files' columns."""
+    index: dict[str, int | None] = {name: n for n, name in enumerate(_spelled(own, names))}
+    return {name: index[name] for name in names if name in index} | index
+
+
+def _check_signs(hints: Hints) -> None:
+    separator = (
+        hints.separator[0] if hints.separator and hints.separator[1:] == " " else hints.separator
+    )
+    signs = {"separator": separator, "quote": hints.quote, "escape": hints.escape}
+    for option, sign in signs.items():
+        fine = isinstance(sign, str) and len(sign) == 1 and sign not in "\r\n"
+        if sign is not None and not (fine and (option == "separator" or sign.isascii())):
+            kind = "one character" if option == "separator" else "one ASCII character"
+            raise UsageError(f"{option} must be {kind} other than a line end, not {sign!r}.")
+    given = [sign for sign in signs.values() if sign is not None]
+    if len(set(given)) < len(given):
+        raise UsageError(
+            "separator, quote and escape must differ. A doubled quote needs no escape=."
+        )

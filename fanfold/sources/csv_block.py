@@ -1,0 +1,114 @@
+"""A block of CSV records, and the rules that make rows of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from fanfold.engine.bulk import Bulk
+from fanfold.engine.columns import Column, Repeat, packed
+from fanfold.engine.rejections import Category, Reject, invalid
+from fanfold.engine.source import Block, Parsed, Problem
+from fanfold.sources import csv_kernel
+from fanfold.sources.csv_layout import UNDECODED, Layout
+from fanfold.sources.csv_records import records
+
+_BARE = Reject("the line has only separators", Category.IGNORE_ROW)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How one file's records become rows."""
+
+    layout: Layout
+    fields: dict[str, int | None]  #: each key of a row, and its cell's position
+    ragged: str
+    ignore_extra: bool
+    encoding: str
+    errors: str
+
+
+@dataclass(kw_only=True)
+class CsvBlock(Block):
+    """`span` is its number of lines."""
+
+    data: Bulk
+    line: int
+    rules: Rules
+    use_polars: bool
+
+    def parse(self) -> Parsed:
+        layout = self.rules.layout
+        width = len(layout.names)
+        if self.use_polars:
+            found = csv_kernel.parse(
+                self.data.data, layout.dialect, width + layout.spare, self.line, self.span
+            )
+            if found and all((column == "").all() for column in found[0][width:]):
+                return self._parsed([*found[0]], found[1], [])
+        return self._parse_plainly()
+
+    def _parsed(self, cells: list[Column], lines: Column, problems: list[Problem]) -> Parsed:
+        fields = self.rules.fields
+        data = {
+            name: Repeat(None, len(lines)) if at is None else cells[at]
+            for name, at in fields.items()
+        }
+        return Parsed(data, lines, problems, tuple(fields))
+
+    def _parse_plainly(self) -> Parsed:
+        rules = self.rules
+        width, dialect = len(rules.layout.names), rules.layout.dialect
+        try:
+            text, damaged = self.data.data.decode("utf-8", rules.errors), False
+        except UnicodeDecodeError:
+            text, damaged = self.data.data.decode("utf-8", "surrogateescape"), True
+        rows: list[list[str | None]] = []
+        lines: list[int] = []
+        problems: list[Problem] = []
+        line = self.line
+        for cells, start, end, count in records(text, dialect):
+            outcome: list[str | None] | Reject | None = cells  # type: ignore[assignment]
+            if damaged or cells is None or len(cells) != width or not cells[0].strip():
+                outcome = self._unusual(cells, text[start:end].rstrip("\r\n"), damaged)
+            if isinstance(outcome, list):
+                rows.append(outcome)
+                lines.append(line)
+            elif outcome is not None:
+                problems.append(Problem(len(rows), line, outcome))
+            line += count
+        columns: list[Column] = [*zip(*rows, strict=True)] or [()] * width
+        if self.use_polars:
+            columns = [packed(column) for column in columns]
+        return self._parsed(columns, lines, problems)
+
+    def _unusual(
+        self, cells: list[str] | None, raw: str, damaged: bool
+    ) -> list[str | None] | Reject | None:
+        """A record's cells, or its verdict, or None for a blank line."""
+        rules, layout = self.rules, self.rules.layout
+        width, separator = len(layout.names), layout.dialect.separator
+        if damaged and UNDECODED.search(raw):
+            shown = raw.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+            return invalid(
+                f"the bytes are not {rules.encoding.removesuffix('-sig')} text; if the file has "
+                'another encoding, name it, as in encoding="cp1252" (--encoding)',
+                shown,
+            )
+        if cells is None:
+            return invalid("a quote is not closed; close it, or double it if it is text", raw)
+        if not raw or (width > 1 and len(cells) == 1 and raw.isspace()):
+            return None
+        if not raw.strip(separator + " " * layout.dialect.spaced):
+            return _BARE._replace(raw=raw)
+        extra = cells[width:]
+        if len(extra) <= layout.spare and not any(map(str.strip, extra)):
+            extra = []
+        short = len(cells) < width and rules.ragged == "reject"
+        if short or (extra and rules.ragged != "truncate" and not rules.ignore_extra):
+            remedy = (
+                'ragged="pad" fills such rows'
+                if short
+                else 'quote any cell that holds the separator, or set ragged="truncate"'
+            )
+            return invalid(f"expected {width} cells, found {len(cells)}; {remedy}", raw)
+        return [*cells[:width], *[None] * (width - len(cells))]

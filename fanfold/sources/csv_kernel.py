@@ -1,0 +1,117 @@
+"""Polars' CSV parser, for the blocks on which it provably gives the plain parser's cells.
+
+Polars pads short rows, drops stray quotes and takes some first bytes for a compressed file, all
+silently. So a block is checked, and any doubt leaves it to `csv_records`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fanfold.engine.columns import Column, to_series
+from fanfold.engine.lazy import pl
+from fanfold.sources.csv_records import Dialect
+
+if TYPE_CHECKING:
+    import polars
+
+_MAGIC = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda", b"(\xb5")
+_SAMPLE = 1 << 14
+_DENSE = 40  # bytes a quote, below which one pattern for the block beats a look at each quote
+_last_multiline = [0]  # the column to try first
+
+
+def parse(
+    data: bytes, dialect: Dialect, width: int, first_line: int, lines: int
+) -> tuple[list[polars.Series], Column] | None:
+    """The columns and each row's line, if every record is well formed and has `width` cells."""
+    if (
+        dialect.escape
+        or dialect.spaced
+        or not dialect.separator.isascii()
+        or data.startswith(_MAGIC)
+    ):
+        return None
+    data = data if data.endswith(b"\n") else data + b"\n"
+    try:
+        frame = pl.read_csv(
+            data,
+            has_header=False,
+            schema=dict.fromkeys(map(str, range(width)), pl.String),
+            separator=dialect.separator,
+            quote_char=dialect.quote,
+            empty_string_is_null=False,
+        )
+        if not _well_formed(data, dialect, frame) or _has_empty_row(frame):
+            return None
+    except pl.exceptions.PolarsError:
+        return None
+    columns = frame.rechunk().get_columns()
+    numbers = _line_numbers(columns, range(first_line, first_line + len(frame)), lines)
+    return None if numbers is None else (columns, numbers)
+
+
+def _well_formed(data: bytes, dialect: Dialect, frame: polars.DataFrame) -> bool:
+    """Whether quotes stand only around cells, and the cells account for every byte."""
+    quote = dialect.quote if dialect.quote and dialect.quote.encode() in data else None
+    has_cr = b"\r" in data
+    if quote is None and not has_cr:
+        return len(data) == frame.estimated_size() + frame.height * frame.width
+    text = pl.Series([data]).cast(pl.String)
+    s = f"\\x{ord(dialect.separator):02x}"
+    if quote and data.count(quote.encode(), 0, _SAMPLE) * _DENSE > min(len(data), _SAMPLE):
+        q = f"\\x{ord(quote):02x}"
+        cell = f"(?:[^{q}{s}\\r\\n]*|{q}(?:[^{q}]|{q}{q})*{q})"
+        # For thousands of cells the pattern is too large, and raises.
+        return bool(
+            text.str.contains(f"\\A(?:{cell}(?:{s}{cell}){{{frame.width - 1}}}\\r?\\n)*\\z")[0]
+        )
+    markup = 0
+    outside = text
+    if quote:
+        pieces = text.str.split(quote)[0]
+        outside = pieces.gather_every(2)
+        inner = outside[1:-1]
+        escaped = int((inner == "").sum())
+        markup = len(pieces) - 1 - escaped
+        opens = outside[:-1].str.ends_with(dialect.separator) | outside[:-1].str.ends_with("\n")
+        after = outside[1:].str.head(1)
+        closes = (after == dialect.separator) | (after == "\n") | (after == "\r")
+        at_start = int(outside[0] == "")
+        counts = (opens.sum() + escaped + at_start, closes.sum() + escaped)
+        if len(pieces) % 2 == 0 or counts != (len(pieces) // 2, len(pieces) // 2):
+            return False
+    if has_cr:
+        returns = int(outside.str.count_matches("\r", literal=True).sum())
+        if returns != outside.str.count_matches("\r\n", literal=True).sum():
+            return False
+        markup += returns
+    return len(data) == frame.estimated_size() + frame.height * frame.width + markup
+
+
+def _has_empty_row(frame: polars.DataFrame) -> bool:
+    """A blank line, or one of bare separators, is not a row."""
+    empty = None
+    for column in frame.iter_columns():
+        empty = column == "" if empty is None else empty & (column == "")
+        if not empty.any():
+            return False
+    return True
+
+
+def _line_numbers(columns: list[polars.Series], rows: range, lines: int) -> Column | None:
+    """Each row's first line. None if a cell has a bare CR, which is a line end too."""
+    missing = lines - len(rows)
+    if not missing:
+        return rows
+    numbers = to_series(rows)
+    hint = _last_multiline[0] % len(columns)
+    for index in dict.fromkeys([hint, *reversed(range(len(columns)))]):
+        breaks = columns[index].str.count_matches("\n", literal=True)
+        if found := int(breaks.sum()):
+            numbers += breaks.cum_sum() - breaks
+            missing -= found
+            if not missing:
+                _last_multiline[0] = index
+                return numbers
+    return None

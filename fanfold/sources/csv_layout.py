@@ -1,0 +1,218 @@
+"""Finds a CSV file's separator, titles and header, once, from its first lines."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from fanfold.engine.compression import extensions
+from fanfold.engine.errors import SourceError, brief
+from fanfold.sources.csv_records import LINE_END, Dialect, Record, records
+from fanfold.sources.header import (
+    MOST_TITLES,
+    column_names,
+    is_blank,
+    looks_like_data,
+    only_first_filled,
+)
+from fanfold.sources.stream import LONGEST, TextStream
+
+_SEPARATORS = ",;\t|"
+_SAMPLE_BYTES, _SAMPLE_RECORDS = 1 << 16, 100
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user has said of the file."""
+
+    separator: str | None
+    quote: str | None
+    escape: str | None
+    header: bool
+    field_names: tuple[str, ...] | None
+    skip: int | None
+    encoding: str
+    errors: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read the records after the header."""
+
+    dialect: Dialect
+    names: tuple[str, ...]
+    spare: int = 0  #: the empty cells that may end a record
+    notes: tuple[str, ...] = ()
+
+
+class _Guess(NamedTuple):
+    """The first lines, as one separator reads them."""
+
+    dialect: Dialect
+    titles: list[Record]
+    table: list[Record]  #: from the header on, without blank rows
+    doubt: bool  #: whether the first line may be a title or the header
+
+    @property
+    def width(self) -> int:
+        return len(self.table[0].cells or ()) if self.table else 0
+
+    @property
+    def score(self) -> tuple[float, int]:
+        fitting = sum(_fits(record, self.width) for record in self.table)
+        return round(fitting / (len(self.table) + len(self.titles)), 6), -len(self.titles)
+
+
+def read_layout(stream: TextStream, hints: Hints) -> Layout:
+    """Take the titles and the header from the stream."""
+    for _ in range(hints.skip or 0):
+        _skip_line(stream)
+    separator = hints.separator
+    text, final = _sample(stream, _SAMPLE_BYTES)
+    if declared := _SEP_LINE.match(text):
+        separator = separator or declared[1]
+        _skip_line(stream)
+    size = _SAMPLE_BYTES
+    while True:
+        text, final = _sample(stream, size)
+        guess = _choose(text, final, separator, hints, stream)
+        if len(guess.table) > 1 or final or (guess.table and stream.stalled):
+            break
+        if len(text) > 2 * LONGEST:
+            raise stream.too_long("header")
+        size = max(size, 2 * len(text), len(stream.data) - stream.start + 1)
+    if not hints.header:
+        return Layout(guess.dialect, hints.field_names or ())
+    if not guess.table:
+        stream.take(len(stream.data))
+        return Layout(guess.dialect, ())
+    layout = _layout(guess, text, hints, stream)
+    stream.take(stream.start + len(text[: guess.table[0].end].encode("utf-8", "surrogateescape")))
+    return layout
+
+
+def _sample(stream: TextStream, size: int) -> tuple[str, bool]:
+    """At least one whole line, and whether the input ends there."""
+    while True:
+        stream.fill(size, patience=0.25)
+        stop = stream.whole_lines(size)
+        final = stream.ended and stop == len(stream.data)
+        if stop > stream.start or final:
+            return stream.data[stream.start : stop].decode("utf-8", "surrogateescape"), final
+        size *= 1 if stream.stalled else 2
+
+
+def _skip_line(stream: TextStream) -> None:
+    text, _ = _sample(stream, 256)
+    line = text[: end.end()] if (end := LINE_END.search(text)) else text
+    stream.take(stream.start + len(line.encode("utf-8", "surrogateescape")))
+
+
+def _fits(record: Record, width: int) -> bool:
+    cells = record.cells or []
+    return len(cells) >= width and is_blank(cells[width:])
+
+
+def _choose(
+    text: str, final: bool, separator: str | None, hints: Hints, stream: TextStream
+) -> _Guess:
+    def guess(sign: str, spaced: bool) -> _Guess:
+        return _guess(text, final, Dialect(sign, hints.quote, hints.escape, spaced), hints)
+
+    if separator is not None:
+        return guess(separator[0], len(separator) > 1)
+    usual = "\t" if extensions(stream.name)[0] in (".tsv", ".tab") else ","
+    signs = [
+        sign for sign in _SEPARATORS if sign in text and sign not in (hints.quote, hints.escape)
+    ]
+    guesses = [guess(sign, _always_spaced(text, sign, hints.quote)) for sign in signs]
+    least = 2 if hints.header else max(2, len(hints.field_names or ()))
+    wide = [g for g in guesses if g.width >= least] or [g for g in guesses if g.width > 1]
+    if usual == "\t":  # one column, whose cells have commas
+        wide = [g for g in wide if g.dialect.separator == usual or not g.titles]
+    if not wide:
+        return guess(usual, False)
+    top = max(g.score for g in wide)
+    best = [g for g in wide if g.score == top]
+    best = [g for g in best if g.dialect.separator == "\t"] or best
+    if len(best) > 1:
+        first, second = (g.dialect.separator for g in best[:2])
+        raise SourceError(
+            f"{stream.name}, line {stream.line}: both {first!r} and {second!r} could be the "
+            f"separator. Say which, as in separator={first!r} (--separator)."
+        )
+    return best[0]
+
+
+def _always_spaced(text: str, sign: str, quote: str | None) -> bool:
+    """Whether a space follows the separator wherever a cell does."""
+    s, q = re.escape(sign), re.escape(quote or "")
+    if f"{sign} " not in text:
+        return False
+    bare = re.sub(f"{q}[^{q}]*(?:{q}|\\Z)", "x", text) if quote else text
+    return not re.search(f"{s}[^ \r\n{s}]", bare)
+
+
+def _guess(text: str, final: bool, dialect: Dialect, hints: Hints) -> _Guess:
+    every = list(islice(records(text, dialect, final=final), 10 * _SAMPLE_RECORDS))
+    filled = [r for r in every if r.cells is None or not is_blank(r.cells)][:_SAMPLE_RECORDS]
+    plain = _Guess(dialect, [], filled, doubt=False)
+    count = next((n for n, r in enumerate(filled) if not only_first_filled(r.cells or ())), 0)
+    if hints.skip is not None or not hints.header or not 0 < count <= MOST_TITLES:
+        return plain
+    titles, table = filled[:count], filled[count:]
+    header = table[0].cells or []
+    fitting = sum(_fits(record, len(header)) for record in table)
+    gap = table[0].start > titles[-1].end
+    if len(header) < 2 or 2 * fitting <= len(table) or (len(table) < count and not gap):
+        return plain
+    data_like = any(map(looks_like_data, header))
+    if any(len(title.cells or ()) > 1 for title in titles) and not gap:
+        # "Report,," right above a row: a header with blank names, unless that row is one.
+        return plain._replace(doubt=not data_like and all(map(str.strip, header)))
+    numbers_below = any(looks_like_data(cell) for r in table[1:] for cell in r.cells or ())
+    prose = dialect.spaced and not numbers_below  # "Smith, John" under "name"
+    doubt = all(map(looks_like_data, header)) if gap else data_like or prose or len(table) < 2
+    return _Guess(dialect, titles, table, doubt)
+
+
+def _layout(guess: _Guess, text: str, hints: Hints, stream: TextStream) -> Layout:
+    header = guess.table[0]
+    above = len(LINE_END.findall(text, 0, header.start))
+    place, line = f"{stream.name}, line {stream.line + above}", text[header.start : header.end]
+    if "\0" in text[: header.end] or (hints.errors == "strict" and UNDECODED.search(line)):
+        raise SourceError(
+            f"{place}: the header is not {hints.encoding.removesuffix('-sig')} text. Give the "
+            'file\'s encoding, such as encoding="cp1252" or encoding="utf-16" (--encoding).'
+        )
+    if guess.doubt:
+        first = (guess.titles or guess.table)[0]
+        skip = stream.line - 1 + (above if guess.titles else above + header.lines)
+        other = ";" if guess.dialect.separator == "," else ","
+        raise SourceError(
+            f"{stream.name}: {brief(text[first.start : first.end].strip())} may be the header or "
+            f"a title. If it is a title, set skip={skip} (--skip). If it is the header, "
+            f"set skip=0, with separator={other!r} (--separator) if it has one column."
+        )
+    if header.cells is None:
+        raise SourceError(
+            f"{place}: the header has a quote that is not closed. Fix it, or set quote=None."
+        )
+    cells = [
+        cell.encode("utf-8", "surrogateescape").decode("utf-8", hints.errors)
+        for cell in header.cells
+    ]
+    rows = [record.cells for record in guess.table[1:] if record.cells]
+    width = len(cells)
+    while not cells[width - 1].strip() and all(is_blank(row[width - 1 : width]) for row in rows):
+        width -= 1
+    spare = len(cells) - width
+    if rows and all(len(row) > len(cells) and not row[len(cells)] for row in rows):
+        spare += 1  # only the header lacks the last separator
+    titles = (brief((title.cells or [""])[0]) for title in guess.titles)
+    notes = tuple(f"{stream.name}: skipped the title {title}" for title in titles)
+    return Layout(guess.dialect, column_names(cells[:width]), spare, notes)

@@ -1,0 +1,67 @@
+"""A table's header: the titles above it, and the names that its cells become."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from fanfold.engine.errors import UsageError
+from fanfold.engine.schema import fit
+from fanfold.engine.step import check_names
+
+MOST_TITLES = 10
+_NUMBER = re.compile(r"\s*[-+$€£]?\d[\d.,:/ -]*%?\s*")
+
+
+def looks_like_data(cell: str) -> bool:
+    """Whether a cell is a number or a date, which names seldom are."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    """Whether a row has nothing in it."""
+    return not any(map(str.strip, cells))
+
+
+def only_first_filled(cells: Sequence[str]) -> bool:
+    """Whether a row has the shape of a title."""
+    return not is_blank(cells[:1]) and is_blank(cells[1:])
+
+
+def column_names(cells: Sequence[str]) -> tuple[str, ...]:
+    """A name for every cell, all different.
+
+    >>> column_names([" qty", "qty_2", "qty", ""])
+    ('qty', 'qty_2', 'qty_3', 'column_4')
+    """
+    wanted = [cell.strip() or f"column_{n}" for n, cell in enumerate(cells, 1)]
+    taken, suffixes, names = set(wanted), dict[str, int](), []
+    for name in wanted:
+        free = name
+        while name in suffixes and free in taken:
+            suffixes[name] += 1
+            free = f"{name}_{suffixes[name]}"
+        suffixes.setdefault(name, 1)
+        taken.add(free)
+        names.append(free)
+    return tuple(names)
+
+
+def check_field_names(field_names: Sequence[str] | None, *, header: bool) -> tuple[str, ...] | None:
+    """The `field_names=` option, checked."""
+    if field_names is None:
+        if not header:
+            raise UsageError('header=False needs field_names=, as in field_names=["id", "qty"].')
+        return None
+    names = check_names("field_names=", [field_names])
+    if not isinstance(field_names, str) and len(names) < len(field_names):
+        raise UsageError("field_names= has a name twice. Give each field its own name.")
+    return names
+
+
+def positions(fields: Sequence[str], names: tuple[str, ...]) -> dict[str, int | None]:
+    """Where each wanted field stands among a table's names; None if it is not there."""
+    index = {name: n for n, name in enumerate(names)}
+    return {
+        field: index[field] if field in index else index.get(fit(field, names)) for field in fields
+    }

@@ -1,0 +1,196 @@
+"""The source for Python's own data: iterables, sync or async, and data frames."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import os
+import sys
+import time
+from collections.abc import AsyncIterable, Generator, Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+
+from fanfold.engine.batch import Row
+from fanfold.engine.columns import from_series
+from fanfold.engine.context import Context
+from fanfold.engine.errors import SourceError, UsageError, brief, check_count
+from fanfold.engine.rejections import Reject, invalid
+from fanfold.engine.schema import Schema
+from fanfold.engine.source import Block, Parsed, Problem, Reading, ReadyBlock, Source
+from fanfold.engine.step import function_name
+from fanfold.sources.feed import Feed
+
+_MOST_ROWS = 10_000
+_TRUST = 256  # rows that an iterator must give quickly before any waits for the next
+_SLOW = 0.001  # seconds for one row
+
+
+class RowsSource(Source):
+    """See `fanfold.rows`."""
+
+    kind = "rows"
+
+    def __init__(self, data: Any, block_size: int | None = None) -> None:
+        check_count("block_size", block_size)
+        if isinstance(data, str | bytes | os.PathLike):
+            raise UsageError("ff.rows takes rows. To read a file, use ff.read(path).")
+        if isinstance(data, Mapping):
+            raise UsageError("ff.rows takes many rows. For one, use ff.rows([row]).")
+        is_data = isinstance(data, Iterable | AsyncIterable) or hasattr(data, "collect_batches")
+        if not is_data and not callable(data):
+            raise UsageError(f"ff.rows takes an iterable of dicts, not a {type(data).__name__}.")
+        self._data, self._is_function, self._block_size = data, not is_data, block_size
+        self.name = "rows" if is_data else function_name(data)
+        self._spent: object = None
+
+    def schema(self, context: Context) -> Schema:
+        return _schema(self._data)
+
+    def open(self, context: Context) -> Reading:
+        data = self._data() if self._is_function else self._data
+        if inspect.isawaitable(data):
+            data = context.wait(lambda: data)
+        finished = inspect.isgenerator(data) and inspect.getgeneratorstate(data) == "GEN_CLOSED"
+        if finished or (data is self._spent and data is not None):
+            raise SourceError(
+                "The iterator given to ff.rows is used up. To run again, give a list, or a "
+                "function that returns a new iterator."
+            )
+        if hasattr(data, "__next__") or hasattr(data, "__anext__"):
+            self._spent = data
+        pieces = self._frames(data, context) if _is_polars(data) else self._items(data, context)
+        return Reading(self._blocks(pieces), _schema(data))
+
+    def _blocks(self, pieces: Iterator[tuple[Parsed, int]]) -> Generator[Block, None, None]:
+        for parsed, weight in pieces:
+            span = len(parsed.lines) + len(parsed.problems)
+            yield ReadyBlock(source=self.name, span=span, weight=weight, parsed=parsed)
+
+    def _count(self, row_bytes: int, context: Context) -> int:
+        fitting = max(context.pace.least_rows, min(_MOST_ROWS, context.pace.size // row_bytes))
+        return self._block_size or (1 if context.settings.debug else fitting)
+
+    def _frames(self, data: Any, context: Context) -> Iterator[tuple[Parsed, int]]:
+        line = 1
+        for frame in data.collect_batches() if hasattr(data, "collect_batches") else [data]:
+            row_bytes, start = 16 + frame.estimated_size() // max(1, len(frame)), 0
+            while len(part := frame.slice(start, self._count(row_bytes, context))):
+                columns = {column.name: from_series(column) for column in part.iter_columns()}
+                yield Parsed(columns, range(line, line + len(part))), row_bytes * len(part)
+                start, line = start + len(part), line + len(part)
+
+    def _items(self, data: Any, context: Context) -> Iterator[tuple[Parsed, int]]:
+        if _is_pandas(data):
+            data = _pandas_rows(data)
+        take: Any
+        if isinstance(data, list | tuple):
+            take = _Direct(data, trusted=True).take
+        elif isinstance(data, AsyncIterable) or (context.threaded and context.seat is None):
+            take = Feed(data, _as_row, context).take
+        else:
+            take = _Direct(data, trusted=self._block_size is not None).take
+        line, count = 1, self._block_size or context.pace.least_rows
+        while items := take(count):
+            weight = _row_bytes(items)
+            yield _parsed(items, line), weight * len(items)
+            line, count = (
+                line + len(items),
+                min(self._count(weight, context), self._block_size or 8 * max(count, len(items))),
+            )
+
+
+class _Direct:
+    """Pulls rows on this thread, where a row in hand can't move on while the next is awaited.
+
+    So rows go one at a time until the iterator has shown itself quick, and again after a pause.
+    """
+
+    def __init__(self, data: Iterable[Any], *, trusted: bool) -> None:
+        self._items, self._trusted = iter(data), trusted
+        self._quick = 0
+        self._error: Exception | None = None
+
+    def take(self, count: int) -> list[Row | Reject]:
+        if self._error is not None:
+            raise self._error
+        items: list[Row | Reject] = []
+        clock = time.perf_counter
+        last = clock()
+        try:
+            for item in islice(self._items, count if self._trusted or self._quick >= _TRUST else 1):
+                # A copy at once: the iterator may fill the same dict again.
+                items.append(item.copy() if type(item) is dict else _as_row(item))
+                if not self._trusted and (now := clock()) - last > _SLOW:
+                    self._quick = 0 if now - last > 50 * _SLOW or len(items) == 1 else self._quick
+                    return items
+                last = last if self._trusted else now
+        except Exception as error:
+            if not items:
+                raise
+            self._error = error  # the rows before it go first
+        self._quick += len(items)
+        return items
+
+
+def _as_row(item: Any) -> Row | Reject:
+    if isinstance(item, Reject):
+        return item
+    if hasattr(item, "keys"):
+        return dict(item)
+    if hasattr(item, "_asdict"):
+        return dict(item._asdict())
+    if isinstance(item, msgspec.Struct):
+        return msgspec.structs.asdict(item)
+    if dataclasses.is_dataclass(item):
+        return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+    return invalid(f"expected a dict, found {brief(item)}", brief(item))
+
+
+def _parsed(items: list[Any], line: int) -> Parsed:
+    if Reject not in set(map(type, items)):
+        return Parsed(items, range(line, line + len(items)))
+    rows: list[Row] = []
+    lines, problems = [], []
+    for number, item in enumerate(items, line):
+        if isinstance(item, Reject):
+            problems.append(Problem(len(rows), number, item))
+        else:
+            rows.append(item)
+            lines.append(number)
+    return Parsed(rows, lines, problems)
+
+
+def _row_bytes(items: list[Any]) -> int:
+    """About how much one row holds, from a sample."""
+    sample = [item for item in items[:: 1 + len(items) // 16] if isinstance(item, dict)]
+    cells = chain.from_iterable(map(dict.values, sample))
+    return 64 + sum(map(sys.getsizeof, cells)) // max(1, len(sample))
+
+
+def _is_polars(data: object) -> bool:
+    return type(data).__module__.startswith("polars.") and type(data).__name__.endswith("Frame")
+
+
+def _is_pandas(data: object) -> bool:
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
+def _pandas_rows(frame: Any) -> Iterator[Row]:
+    if not frame.columns.is_unique:
+        raise UsageError("The frame has two columns of one name. Rename one.")
+    for start in range(0, len(frame), _MOST_ROWS):
+        part = frame.iloc[start : start + _MOST_ROWS]
+        yield from part.astype(object).where(part.notna(), None).to_dict("records")
+
+
+def _schema(data: Any) -> Schema:
+    if _is_polars(data):
+        return Schema(tuple(data.collect_schema()), open=False)
+    if _is_pandas(data):
+        return Schema(tuple(data.columns), open=False)
+    if isinstance(data, list | tuple) and set(map(type, data)) == {dict}:
+        return Schema(tuple(dict.fromkeys(chain.from_iterable(data))), open=False)
+    return Schema()

@@ -1,0 +1,227 @@
+"""An input as UTF-8 bytes, decompressed, to be cut into blocks of whole records."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import select
+import stat
+import time
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
+
+from fanfold.engine.compression import compression_of, extensions, through
+from fanfold.engine.context import POLL, Context
+from fanfold.engine.errors import SourceError, UsageError
+from fanfold.sources.inputs import Input
+
+LONGEST = 64 << 20  #: the bytes in one line, or in one quoted cell
+_LEAST = 1 << 16
+_PATIENCE = 0.05  # seconds that whole records wait for more, before they go on as a block
+
+# Undecodable bytes stay undecodable as UTF-8, so that only their record is rejected.
+codecs.register_error("fanfold.mark", lambda error: ("\udcff", error.end))
+
+#: Given bytes that start a record and end a line, and whether they end the input: the offset of
+#: a record's end, or 0 if none is sure. With `first`, the first such end; else a late one.
+Boundary = Callable[[bytes, int, int, bool, bool], int]
+
+
+class Piece(NamedTuple):
+    """Whole records."""
+
+    data: bytes
+    line: int  #: the first line's number
+    lines: int
+    consumed: int
+
+
+def check_encoding(encoding: str, errors: str = "strict") -> None:
+    """Refuse an encoding, or an error handler, that Python doesn't know."""
+    try:
+        b"".decode(codecs.lookup(encoding).name)
+        codecs.lookup_error(errors)
+    except LookupError as error:
+        raise UsageError(f"encoding={encoding!r}, encoding_errors={errors!r}: {error}.") from None
+
+
+def count_lines(data: bytes) -> int:
+    """The line ends (LF, CRLF or CR) in some bytes."""
+    # `replace` finds single bytes with memchr, three times as fast as `count`.
+    count = len(data) - len(data.replace(b"\n", b""))
+    if b"\r" in data:
+        count += len(data) - len(data.replace(b"\r", b"")) - (count and data.count(b"\r\n"))
+    return count
+
+
+def last_line_end(data: bytes, start: int, stop: int) -> int:
+    """The offset after the last line end before `stop`, or `start`. A CRLF is never split."""
+    end = max(data.rfind(b"\n", start, stop) + 1, start)
+    if stop >= len(data) or data[stop] == 10:
+        stop = max(start, stop - 1)  # a CR here is, or may be, half of a CRLF
+    return max(end, data.rfind(b"\r", end, stop) + 1)
+
+
+class _Raw(io.RawIOBase):
+    """Counts the bytes read, and never blocks for long on a pipe."""
+
+    def __init__(self, file: IO[bytes], context: Context) -> None:
+        self._read = getattr(file, "read1", file.read)
+        self._context, self.count = context, 0
+        raw = getattr(file, "raw", file)
+        is_pipe = isinstance(raw, io.FileIO) and not stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+        self._poll = select.poll() if is_pipe else None
+        if self._poll:
+            self._poll.register(raw, select.POLLIN)
+        self.live = is_pipe or not getattr(file, "seekable", bool)()
+        self._buffered = raw is not file  # what it holds already is hidden from `poll`
+        self.ahead = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def ready(self, seconds: float) -> bool:
+        return self._poll is None or bool(self._poll.poll(seconds * 1000))
+
+    def read(self, size: int = -1) -> bytes:
+        if self.ahead:
+            data, self.ahead = self.ahead[:size], self.ahead[size:]
+            return data
+        while not self._buffered and not self.ready(POLL):
+            self._context.check()
+        data = self._read(max(size, _LEAST))
+        self._buffered = self._buffered and len(data) >= _LEAST
+        self.count += len(data)
+        self.ahead = data[size:]
+        return bytes(data[:size])
+
+
+class TextStream:
+    """`data[start:]` holds what has been read and not yet taken."""
+
+    def __init__(self, input_: Input, encoding: str, errors: str, context: Context) -> None:
+        self.name, self._context = input_.name, context
+        self._file, self._borrowed = input_.open(), input_.borrowed
+        self._raw = raw = _Raw(self._file, context)
+        self.data, self.start, self.line = b"", 0, 1
+        self.ended = self.stalled = False
+        self._reported = 0
+        raw.ahead = raw.read(_LEAST) + raw.ahead
+        # An empty file with such an extension is a truncated one.
+        self._compression = compression_of(raw.ahead) or (
+            "" if raw.ahead else extensions(self.name)[1]
+        )
+        if self._compression and not raw.ahead:
+            self.close()
+            raise SourceError(f"{self.name} is empty, so it is cut short. Fetch it again.")
+        self._read = through(raw, self._compression, "rb").read1 if self._compression else raw.read  # type: ignore[arg-type]
+        codec = codecs.lookup(encoding).name
+        self._bom = codec in ("utf-8", "utf-8-sig")
+        handler = "fanfold.mark" if errors == "strict" else errors
+        self._decoder = None if self._bom else codecs.getincrementaldecoder(codec)(handler)
+
+    def close(self) -> None:
+        """Close the file, unless it is the user's."""
+        if not self._borrowed:
+            self._file.close()
+
+    def __enter__(self) -> TextStream:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def fill(self, size: int, patience: float = _PATIENCE) -> None:
+        """Read until `size` bytes are held, the input ends, or a slow input has given some."""
+        missing = size - (len(self.data) - self.start)
+        self.stalled = False
+        if missing <= 0 or self.ended:
+            return
+        parts: list[Any] = [memoryview(self.data)[self.start :]]
+        deadline = None
+        while missing > 0 and not self.ended and not self.stalled:
+            self._context.check()
+            parts.append(self._next(max(missing, _LEAST)))
+            missing -= len(parts[-1])
+            if self._raw.live and missing > 0:
+                deadline = deadline or time.monotonic() + patience
+                left = deadline - time.monotonic()
+                self.stalled = left <= 0 or not self._raw.ready(left)
+        self.data, self.start = b"".join(parts), 0
+        if self._bom and (self.ended or not codecs.BOM_UTF8.startswith(self.data)):
+            self._bom, self.data = False, self.data.removeprefix(codecs.BOM_UTF8)
+
+    def _next(self, size: int) -> bytes:
+        try:
+            data: bytes = self._read(size)
+        except Exception as error:  # each library has its own
+            if not self._compression:
+                raise
+            raise SourceError(
+                f"{self.name} is damaged or cut short ({error}). Fetch or compress it again."
+            ) from error
+        self.ended = not data
+        if self._decoder is None:
+            return data
+        try:
+            return self._decoder.decode(data, self.ended).encode("utf-8", "surrogatepass")
+        except UnicodeError as error:
+            raise SourceError(f"{self.name} can't be decoded: {error}. Check encoding=.") from error
+
+    def whole_lines(self, size: int) -> int:
+        """The offset after the whole lines among the next `size` bytes."""
+        stop = min(self.start + size, len(self.data))
+        if self.ended and stop == len(self.data):
+            return stop
+        end = last_line_end(self.data, self.start, stop)
+        if (
+            stop - self.start > LONGEST
+            and last_line_end(self.data, self.start, self.start + LONGEST + 2) == self.start
+        ):
+            raise self.too_long("line")
+        return end
+
+    def too_long(self, what: str) -> SourceError:
+        """The refusal of input past the limit."""
+        return SourceError(
+            f"{self.name}, line {self.line}: the {what} is longer than 64 MiB. "
+            "Check that this is a text file of this format, and check encoding=."
+        )
+
+    def take(self, stop: int) -> Piece:
+        """Remove the bytes before this offset."""
+        data = self.data[self.start : stop]
+        lines = count_lines(data)
+        piece = Piece(data, self.line, lines + (data[-1:] not in b"\r\n"), self.consumed())
+        self.start, self.line = stop, self.line + lines
+        return piece
+
+    def consumed(self) -> int:
+        """The bytes of the file that were read since this was last asked."""
+        count, self._reported = self._raw.count - self._reported, self._raw.count
+        return count
+
+    def pieces(self, block_size: int | None, boundary: Boundary | None = None) -> Iterator[Piece]:
+        """Cut all that is left. Without `boundary`, every line is a record."""
+        while self.start < len(self.data) or not self.ended:
+            size = want = block_size or self._context.pace.size
+            while True:
+                # A slow input's records must not wait here for more.
+                idle = self._raw.live and not self._raw.ready(0) and want == size
+                if not idle:
+                    self.fill(want)
+                stop = self.whole_lines(want)
+                final = self.ended and stop == len(self.data)
+                if boundary and stop > self.start and not (final and want == size):
+                    stop = boundary(
+                        self.data, self.start, stop, final, want > size and not self.stalled
+                    )
+                if stop > self.start or final:
+                    break
+                held = len(self.data) - self.start
+                if held >= want > 4 * LONGEST:
+                    raise self.too_long("record")
+                want = want * 2 if held >= want else want + 1
+            if stop > self.start:
+                yield self.take(stop)

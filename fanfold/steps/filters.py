@@ -1,0 +1,138 @@
+"""`filter`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from fanfold.engine import columns as cols
+from fanfold.engine.access import Access
+from fanfold.engine.batch import Batch, Row
+from fanfold.engine.calls import FILTERED, RowCall
+from fanfold.engine.cells import Guess, map_cells
+from fanfold.engine.context import Context
+from fanfold.engine.errors import UsageError
+from fanfold.engine.lazy import pl
+from fanfold.engine.ledger import Ledger
+from fanfold.engine.rejections import Reject
+from fanfold.engine.schema import Schema, fit
+from fanfold.engine.step import Step, check_function, check_names, function_name, is_async
+from fanfold.steps.base import label
+from fanfold.steps.matching import Comparand
+
+if TYPE_CHECKING:
+    import polars
+
+
+def filter_step(test: Any, by_keyword: Mapping[str, Any]) -> Step:
+    """The step for `filter`'s arguments."""
+    if test is not None and not isinstance(test, Mapping):
+        check_function("filter", test)
+        if by_keyword:
+            raise UsageError("filter takes a function or columns, not both. Chain two filters.")
+        return RowCall("test", test, f"filter({function_name(test)})")
+    tests = {**(test or {}), **by_keyword}
+    if not check_names("filter", tests, required=False):
+        raise UsageError('filter needs a test, as in filter(status="paid").')
+    return _CallFilter(tests) if any(map(callable, tests.values())) else _ValueFilter(tests)
+
+
+class _Match:
+    """A cell's test: one value, a collection of them, or a pattern."""
+
+    def __init__(self, column: str, wanted: Any) -> None:
+        self.column, self.step = column, f"filter({column})"
+        self.pattern = wanted if isinstance(wanted, re.Pattern) else None
+        many = isinstance(wanted, Collection | Iterator) and not isinstance(wanted, str | bytes)
+        self.values: Collection[Any]
+        sample: list[Any]
+        if isinstance(wanted, range):
+            self.values, sample = wanted, list(wanted[:1])
+        else:
+            sample = ["text"] if self.pattern else list(wanted) if many else [wanted]
+            try:
+                self.values = frozenset(sample)
+            except TypeError:
+                self.values = sample
+        self.portable = all(map(cols.is_plain, sample))
+        self._kinds = set(map(type, sample))
+        self._comparand = Comparand(sample)
+
+    def __call__(self, value: Any) -> bool:
+        self._comparand.check(value, self.column, self.step)
+        if self.pattern:
+            return isinstance(value, str) and bool(self.pattern.search(value))
+        if isinstance(self.values, range) and type(value) is not int:  # it would search each number
+            return isinstance(value, float | bool) and value % 1 == 0 and int(value) in self.values
+        try:
+            return value in self.values and value == value  # noqa: PLR0124  (NaN equals nothing)
+        except TypeError:  # a list is in no set
+            return False
+
+    def kernel(self, series: polars.Series) -> Guess | None:
+        kind = series.dtype.to_python()
+        if (
+            self.pattern
+            or self._kinds != {kind}
+            or series.dtype == pl.Float64
+            or len(self.values) > len(series)
+        ):
+            return None
+        options = cols.exact_series(list(self.values))
+        return None if options is None else (series.is_in(options.implode()).fill_null(False), None)
+
+
+class _ValueFilter(Step):
+    def __init__(self, tests: Mapping[str, Any]) -> None:
+        self.tests = [_Match(name, wanted) for name, wanted in tests.items()]
+        self.label = label("filter", tests)
+        self.portable = all(test.portable for test in self.tests)
+
+    def bind(self, schema: Schema, context: Context) -> Schema:
+        self.names = [schema.find(test.column, self.name) for test in self.tests]
+        return schema
+
+    def apply(self, batch: Batch, ledger: Ledger) -> Batch:
+        for name, test in zip(self.names, self.tests, strict=True):
+            if len(batch):
+                column = self.column(batch, name, ledger)
+                keep, _ = map_cells(column, test, test.kernel, absent=test(None))
+                batch = ledger.drop(
+                    self.name,
+                    batch,
+                    keep,
+                    FILTERED._replace(reason=f"{name} did not pass the filter"),
+                )
+        return batch
+
+
+class _CallFilter(RowCall):
+    """Tests by column, of which some are the user's functions of a value."""
+
+    def __init__(self, tests: Mapping[str, Any]) -> None:
+        self.tests = {n: t if callable(t) else _Match(n, t) for n, t in tests.items()}
+        super().__init__("test", bool, label("filter", tests))
+
+    def bind(self, schema: Schema, context: Context) -> Schema:
+        self._named = [(schema.find(name, self.name), test) for name, test in self.tests.items()]
+        self._loose = schema.open  # then each row's keys decide which column a name fits
+        return super().bind(schema, context)
+
+    def prove(self) -> Access:
+        return Access(reads=dict.fromkeys(name for name, _ in self._named), reads_all=self._loose)
+
+    def caller(self, context: Context) -> Callable[[Row], Any]:
+        def waited(test: Any) -> Callable[[Any], Any]:
+            return (lambda value: context.wait(lambda: test(value))) if is_async(test) else test
+
+        tests = [(name, waited(test)) for name, test in self._named]
+
+        def passes(row: Row) -> Any:
+            for name, test in tests:
+                result = test(row[name] if name in row else row.get(fit(name, tuple(row))))
+                if isinstance(result, Reject) or not result:
+                    return result
+            return True
+
+        return passes
