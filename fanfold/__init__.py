@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_MODULES = ["sinks"]
+_MODULES = ["sinks", "testing"]
 _NAMES = {
     "engine.batch": "Row",
     "engine.context": "worker_index",
@@ -44,7 +44,10 @@ _NAMES = {
     "engine.sink": "Sink",
     "engine.stats": "Stats",
     "pipeline": "Pipeline",
-    "reading": "csv json jsonl read rows",
+    "pipeline.combining": "concat",
+    "reading": "archive csv excel files fixed_width json jsonl parquet read rows",
+    "connecting": "http sql ssh",
+    "steps.aggregates": "count first last max mean min sum",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
