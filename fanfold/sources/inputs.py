@@ -9,14 +9,27 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, Protocol, TypeAlias
 
 from fanfold.engine.compression import extensions
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, UsageError
 from fanfold.engine.schema import suggest
 
-Location: TypeAlias = "str | os.PathLike[str] | IO[bytes] | Mapping[str, Any] | Sequence[Location]"
+
+class Handle(Protocol):
+    """A file that is not open yet, such as an archive's member. It pickles.
+
+    Its `str` names it in messages and rejections, so that must hold no secret.
+    """
+
+    def open(self) -> IO[bytes]:
+        """A new binary file, at its start, which the caller closes."""
+
+
+Location: TypeAlias = (
+    "str | os.PathLike[str] | IO[bytes] | Handle | Mapping[str, Any] | Sequence[Location]"
+)
 
 
 @dataclass
@@ -34,11 +47,13 @@ class Inputs:
     """A source's location. It is looked up again for each run."""
 
     def __init__(self, location: Location, name: str | None = None) -> None:
+        self._filename: str | None = None
         if isinstance(location, Mapping):
             if "file" not in location:
                 raise UsageError(f"A file row needs the key 'file'. {suggest('file', location)}")
             file = location["file"]
-            name = None if isinstance(file, str) else location.get("filename")
+            name = None if _names_itself(file) else location.get("filename")
+            self._filename = location.get("filename")
             location = Path(file) if isinstance(file, str) else file  # so it is never a glob
             self._literal = True
         else:
@@ -54,7 +69,7 @@ class Inputs:
                 raise UsageError("The list of files to read is empty.")
             more = len(self._parts) - 1
             self.name: str = self._parts[0].name + (f" and {more} more" if more else "")
-        elif isinstance(location, str | os.PathLike):
+        elif isinstance(location, str | os.PathLike) or _is_handle(location):
             self.name = name or ("standard input" if location == "-" else str(location))
         elif isinstance(location, io.TextIOBase) or not hasattr(location, "read"):
             raise UsageError(
@@ -68,7 +83,7 @@ class Inputs:
     @property
     def first_name(self) -> str:
         """The name whose extension tells the format."""
-        return self._parts[0].first_name if self._parts else self.name
+        return self._parts[0].first_name if self._parts else self._filename or self.name
 
     def find(self, context: Context) -> list[Input]:
         """Every input, in order. Refuses one that is missing."""
@@ -79,6 +94,8 @@ class Inputs:
             # The raw file: a thread left waiting in the buffered one would crash Python's exit.
             stdin = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
             return [Input(self.name, lambda: stdin, borrowed=True)]
+        if _is_handle(location):
+            return [Input(self.name, location.open, getattr(location, "size", None))]
         if not isinstance(location, str | os.PathLike):
             return [Input(self.name, self._rewound, borrowed=True)]
         text = os.fspath(location)
@@ -113,6 +130,16 @@ class Inputs:
             raise SourceError(f"{self.name} was read by an earlier run. Open it again.")
         self._spent = True
         return file
+
+
+def _is_handle(file: object) -> bool:
+    return hasattr(file, "open") and not hasattr(file, "read") and not isinstance(file, os.PathLike)
+
+
+def _names_itself(file: object) -> bool:
+    """Whether a file's `str` says more than a file row's `filename` does."""
+    own = type(file).__str__ is not object.__str__
+    return isinstance(file, str | os.PathLike) or (_is_handle(file) and own)
 
 
 def _file(text: str, name: str) -> Input:
