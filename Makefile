@@ -17,7 +17,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m compileall -q fanfold
-	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.harness
 	$(BIN)/pytest -q benchmarks --benchmark-columns=min,median --benchmark-sort=name
 
 setup: .venv/installed

@@ -1,0 +1,1 @@
+"""What `fanfold bench` measures, and how."""
