@@ -161,7 +161,8 @@ def _duckdb_clean(source: str, output: str) -> None:
             CAST(qty AS BIGINT) AS qty, CAST(price AS DOUBLE) AS price
         ) FROM orders WHERE TRY_CAST(qty AS BIGINT) IS NOT NULL AND status IN ('paid', 'shipped')
     """
-    duckdb.read_csv(source, all_varchar=True).query("orders", query).write_csv(output)
+    orders: Any = duckdb.read_csv(source, all_varchar=True)
+    orders.query("orders", query).write_csv(output)
 
 
 def _clean_row(row: Row) -> Row | None:
