@@ -6,28 +6,18 @@ instruction of a newer Python, leaves the function unproved: it then gets the wh
 
 from __future__ import annotations
 
-import dis
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from types import CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
+
+from fanfold.engine.bytecode import Op, instructions, successors
 
 _PRYING = {"locals", "vars", "eval", "exec", "dir", "breakpoint", "set_trace", "_getframe"}
 _PRYING |= {"currentframe", "stack", "f_locals", "tb_frame", "exc_info", "__traceback__"}
-_NOISE = {"NOP", "EXTENDED_ARG", "RESUME", "PRECALL", "NOT_TAKEN", "CACHE", "PUSH_NULL"}
 _COMPREHENSIONS = {"<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"}
 _READ_ALL = {"get", "keys", "values", "items", "copy"}
 _GENERATOR = 0x20 | 0x200
-
-
-class Op(NamedTuple):
-    """An instruction, spelled the same in every supported Python."""
-
-    name: str
-    arg: Any
-    offset: int
-    target: bool  #: whether a jump lands on it
 
 
 @dataclass
@@ -39,6 +29,9 @@ class Access:
     reads_all: bool = False
     returns_row: bool = False
     returns_other: bool = False  #: it may return something that is neither the row nor None
+    #: Whether it adds the same keys in the same order on every path that returns the row or,
+    #: if none does, on every path that returns.
+    same_keys: bool = False
 
 
 def access_of(function: Callable[..., Any]) -> Access | None:
@@ -56,7 +49,10 @@ def access_of(function: Callable[..., Any]) -> Access | None:
     if code.co_argcount <= position or code.co_flags & _GENERATOR:
         return None
     access = Access()
-    return access if _scan(code, code.co_varnames[position], access, nested=False) else None
+    if not _scan(code, code.co_varnames[position], access, nested=False):
+        return None
+    access.same_keys = _same_keys(instructions(code), code.co_varnames[position], access)
+    return access
 
 
 def returns_only_none(function: Callable[..., Any]) -> bool:
@@ -67,34 +63,6 @@ def returns_only_none(function: Callable[..., Any]) -> bool:
     ops = instructions(code)
     returns = [(ops[n - 1], op) for n, op in enumerate(ops) if op.name == "RETURN_VALUE"]
     return bool(returns) and all(_is_none(last) and not op.target for last, op in returns)
-
-
-@lru_cache(maxsize=256)
-def instructions(code: CodeType) -> tuple[Op, ...]:
-    """A code object's instructions, with those that differ between versions made alike."""
-    ops: list[Op] = []
-    landing: int | None = None
-    for raw in dis.get_instructions(code):
-        if raw.is_jump_target and landing is None:
-            landing = raw.offset
-        for name, arg in _spell(raw):
-            ops.append(Op(name, arg, raw.offset, landing is not None))
-            landing = None
-    return tuple(ops)
-
-
-def _spell(raw: dis.Instruction) -> Iterator[tuple[str, Any]]:
-    name, arg = raw.opname.replace("_BORROW", ""), raw.argval
-    if name in ("LOAD_FAST_LOAD_FAST", "STORE_FAST_LOAD_FAST", "STORE_FAST_STORE_FAST"):
-        first, second, _ = name.split("_FAST")
-        yield from ((f"{first}_FAST", arg[0]), (f"{second[1:]}_FAST", arg[1]))
-    elif name == "RETURN_CONST":
-        yield from (("LOAD_CONST", arg), ("RETURN_VALUE", None))
-    elif name == "BINARY_OP":
-        yield ("BINARY_SUBSCR", None) if raw.argrepr == "[]" else (name, raw.argrepr)
-    elif name not in _NOISE:
-        same = {"LOAD_METHOD": "LOAD_ATTR", "LOAD_SMALL_INT": "LOAD_CONST"}
-        yield same.get(name, name), arg
 
 
 def _is_none(op: Op) -> bool:
@@ -186,6 +154,31 @@ def _calls(ops: tuple[Op, ...], at: int) -> bool:
 
 def _returns(ops: tuple[Op, ...], at: int) -> bool:
     op = ops[at]
-    if op.name == "JUMP_FORWARD":
-        return _returns(ops, next(n for n, other in enumerate(ops) if other.offset >= op.arg))
+    if op.name == "JUMP" and op.jump is not None and op.jump > at:
+        return _returns(ops, op.jump)
     return op.name == "RETURN_VALUE"
+
+
+def _same_keys(ops: tuple[Op, ...], row: str, access: Access) -> bool:
+    """Follow every path, exceptions included, with the keys that it has stored so far."""
+    seen: set[tuple[int, tuple[str, ...]]] = set()
+    waiting: list[tuple[int, tuple[str, ...]]] = [(0, ())]
+    endings = set()
+    while waiting and len(seen) < 20 * len(ops):
+        at, keys = state = waiting.pop()
+        if state in seen:
+            continue
+        seen.add(state)
+        op = ops[at]
+        loads_row = op.name in ("LOAD_FAST", "LOAD_DEREF") and op.arg == row
+        if loads_row and _returns(ops, at + 1) if access.returns_row else op.name == "RETURN_VALUE":
+            endings.add(keys)
+        if op.handler is not None:
+            waiting.append((op.handler, keys))
+        if op.name == "STORE_SUBSCR" and ops[at - 2][:2] in (
+            ("LOAD_FAST", row),
+            ("LOAD_DEREF", row),
+        ):
+            keys = tuple(dict.fromkeys((*keys, ops[at - 1].arg)))
+        waiting += [(after, keys) for after in successors(ops, at)]
+    return not waiting and len(endings) <= 1

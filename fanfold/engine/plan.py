@@ -42,6 +42,7 @@ class Handler:
     factory: Factory
     only: frozenset[Category]
     original: bool
+    quiet: bool = False  #: whether it only writes a file, and so runs none of the user's code
 
 
 Node: TypeAlias = Step | Spread | Collect | Handler
@@ -70,6 +71,11 @@ def expand(nodes: tuple[Node, ...], context: Context) -> list[Step | Spread]:
         else:
             found.append(node)
     return found
+
+
+def movable(nodes: list[Step | Spread], context: Context, *, parallel: bool) -> list[Step | Spread]:
+    """A whole run's expanded nodes. `parallel` is that of its source's reading."""
+    return nodes
 
 
 def steps_of(factory: Factory, context: Context, where: str) -> list[Step]:
