@@ -1,7 +1,7 @@
 """The size of the next block."""
 
 LARGEST = 3 << 20  # bytes: Polars' fixed cost for a block is then a few percent
-_SECONDS = 0.05  # of user code in a block
+SECONDS = 0.05  # of user code in a block
 _GROWTH = 8
 
 
@@ -11,12 +11,14 @@ class Pace:
     def __init__(self) -> None:
         self.largest = LARGEST
         self.least_rows = 1  #: a step that works on many rows at once may raise this
+        self.row_bytes = 64  #: as the source last saw
         self._size = LARGEST
 
     @property
     def size(self) -> int:
         """The bytes to put in the next block. A block holds at least one record."""
-        return max(1, min(self._size, self.largest))
+        least = self.least_rows * self.row_bytes if self.least_rows > 1 else 1
+        return min(max(self._size, least), self.largest)
 
     def start_small(self) -> None:
         """Begin with one record, as nobody knows yet how slow a row is."""
@@ -25,5 +27,5 @@ class Pace:
     def observe(self, weight: int, seconds: float) -> None:
         """Learn from a finished block of `weight` bytes."""
         if weight:
-            fitting = int(weight * _SECONDS / max(seconds, 1e-9))
+            fitting = int(weight * SECONDS / max(seconds, 1e-9))
             self._size = min(fitting, max(self._size, weight * _GROWTH))

@@ -193,6 +193,7 @@ class TextStream:
         """Remove the bytes before this offset."""
         data = self.data[self.start : stop]
         lines = count_lines(data)
+        self._context.pace.row_bytes = len(data) // max(1, lines) + 1
         piece = Piece(data, self.line, lines + (data[-1:] not in b"\r\n"), self.consumed())
         self.start, self.line = stop, self.line + lines
         return piece
