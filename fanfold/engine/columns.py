@@ -14,10 +14,12 @@ from fanfold.engine.lazy import pl
 if TYPE_CHECKING:
     import polars
 
-#: A series here is always String, Int64, Float64, Boolean or Date. Columns are never changed.
+#: A series here is String, Int64, Float64, Boolean, Date or a Datetime in microseconds with no
+#: time zone. Columns are never changed.
 Column: TypeAlias = "polars.Series | Sequence[Any]"
 
 _DTYPES = {str: "String", int: "Int64", float: "Float64", bool: "Boolean", dt.date: "Date"}
+_DTYPES[dt.datetime] = "Datetime"
 
 
 class _Absent(Enum):
@@ -70,6 +72,8 @@ def exact_series(column: Column) -> polars.Series | None:
     dtype = _DTYPES.get(kinds.pop() if kinds else str)
     if kinds or dtype is None:
         return None
+    if dtype == "Datetime" and any(v.tzinfo is not None or v.fold for v in filter(None, column)):
+        return None
     try:
         return pl.Series(column, dtype=getattr(pl, dtype))
     except (TypeError, OverflowError, UnicodeError):  # beyond 64 bits, or a lone surrogate
@@ -84,7 +88,8 @@ def packed(column: Column) -> Column:
 
 def from_series(series: polars.Series) -> Column:
     """Any series as a column."""
-    return series if str(series.dtype) in _DTYPES.values() else series.to_list()
+    exact = str(series.dtype) in _DTYPES.values() or series.dtype == pl.Datetime("us")
+    return series if exact else series.to_list()
 
 
 def to_series(column: Column) -> polars.Series:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import polars
 
 _MANY_CELLS = 20_000
+_SECONDS = "%Y-%m-%dT%H:%M:%S"
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)*([eE][-+]?[0-9]+)?")
 
@@ -91,7 +92,7 @@ class CsvEncoder:
         texts = pl.col(pl.String)
         file = io.BytesIO()
         frame.lazy().with_columns(pl.when(texts != "").then(texts)).sink_csv(
-            file, include_header=False, separator=self.separator
+            file, include_header=False, separator=self.separator, datetime_format=_SECONDS
         )
         return file.getvalue()
 
@@ -101,6 +102,8 @@ class CsvEncoder:
             size = series.abs()  # Polars spells NaN and small numbers in its own way
             if (size.is_nan() | ((size < 1e-4) & (size > 0))).any():
                 series = None
+        elif series is not None and series.dtype == pl.Datetime and series.dt.microsecond().max():
+            return series.dt.to_string(f"{_SECONDS}%.6f").str.strip_suffix(".000000")
         if series is None or (self.spreadsheet_safe and series.dtype == pl.String):
             return pl.Series(self._texts(column), dtype=pl.String)
         return series
