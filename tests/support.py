@@ -2,8 +2,15 @@
 
 import io
 import math
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
 
 import fanfold as ff
+
+ROOT = Path(__file__).parent.parent
 
 
 def text_csv(text, **options):
@@ -22,3 +29,20 @@ def outcome(pipeline, **options):
 def exactly(value):
     """A form in which 1, 1.0 and True differ, keys have an order, and NaN equals NaN."""
     return repr(value)
+
+
+def environment():
+    """The variables under which another Python imports this copy of the package."""
+    return os.environ | {"PYTHONPATH": str(ROOT)}
+
+
+def python(*arguments, **options):
+    """Run another Python to its end, and give the completed process."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=environment(), capture_output=True, text=True, **options)
+
+
+def script(code, path="job.py"):
+    """Write a script that has imported the package as `ff`, and give its path."""
+    Path(path).write_text("import fanfold as ff\n" + textwrap.dedent(code))
+    return path
