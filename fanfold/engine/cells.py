@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import ABSENT, Column
+from fanfold.engine.lazy import pl
 from fanfold.engine.rejections import Reject
 
 if TYPE_CHECKING:
@@ -44,19 +45,43 @@ def map_cells(
 ) -> tuple[Column, dict[int, Reject]]:
     """Apply a pure function of one cell, which may return a Reject. An absent cell gives `absent`.
 
-    The kernel may return None to leave the whole column to the function.
+    The kernel may return None to leave the whole column to the function, which is asked only once
+    for a value that a series repeats.
     """
+    if not cols.is_series(column):
+        answers = [absent if cell is ABSENT else function(cell) for cell in column]
+        return answers, _take_verdicts(answers, range(len(answers)))
+    guess = kernel(column) if kernel else None
+    if guess is None:
+        return _map_series(column, function)
+    series, unsure = guess
+    if unsure is None or not unsure.any():
+        return series, {}
+    chosen = unsure.arg_true()
+    found, failed = _map_series(column.gather(chosen), function)
+    verdicts = dict(zip(chosen.gather([*failed]).to_list(), failed.values(), strict=True))
+    if cols.is_series(found) and (found.dtype == series.dtype or found.null_count() == len(found)):
+        return series.clone().scatter(chosen, found.cast(series.dtype)), verdicts
+    return cols.patch(series, chosen.to_list(), cols.values(found)), verdicts
 
-    def plain(indexes: polars.Series | None) -> list[Any]:
-        if not cols.is_series(column):
-            return [absent if cell is ABSENT else function(cell) for cell in column]
-        cells = (column if indexes is None else column.gather(indexes)).to_list()
-        if column.dtype.is_float():  # 0.0 and -0.0 are one key
-            return list(map(function, cells))
-        answers = {cell: function(cell) for cell in dict.fromkeys(cells)}
-        return list(map(answers.__getitem__, cells))
 
-    return run_guess(kernel(column) if kernel and cols.is_series(column) else None, plain)
+def _map_series(
+    series: polars.Series, function: Callable[[Any], Any]
+) -> tuple[Column, dict[int, Reject]]:
+    # To `unique`, 0.0 and -0.0 are one value.
+    distinct = series if series.dtype.is_float() else series.unique()
+    if 2 * len(distinct) > len(series):
+        distinct = series
+    answers = list(map(function, distinct.to_list()))
+    verdicts = _take_verdicts(answers, range(len(answers)))
+    if distinct is series:
+        return cols.packed(answers), verdicts
+    codes = series.replace_strict(distinct, pl.int_range(len(distinct), eager=True))
+    if verdicts:
+        failed = codes.is_in([*verdicts]).arg_true()
+        reasons = map(verdicts.__getitem__, codes.gather(failed).to_list())
+        verdicts = dict(zip(failed.to_list(), reasons, strict=True))
+    return cols.Selection(codes, mask=False).of(cols.packed(answers)), verdicts
 
 
 def _take_verdicts(answers: list[Any], indexes: range | list[int]) -> dict[int, Reject]:

@@ -1,9 +1,9 @@
-"""`set_field`, `remove_field`, `rename_fields` and `select`."""
+"""`set_field`, `remove_field`, `rename_fields`, `select` and `with_origin`."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fanfold.engine.batch import Batch, Row
@@ -18,7 +18,7 @@ from fanfold.steps.base import label
 
 
 class SetField(Step):
-    """Gives every row one value. Each gets its own copy of a list, dict or set."""
+    """Gives every row one value."""
 
     def __init__(self, name: str, value: Any) -> None:
         check_names("set_field", [name])
@@ -34,11 +34,43 @@ class SetField(Step):
         return schema.plus(self.target)
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
-        column = Repeat(self.value, len(batch))
-        mutable = isinstance(self.value, list | dict | set)
-        return batch.put(
-            {self.target: list(map(copy.deepcopy, column)) if mutable else column}, exact=True
-        )
+        return batch.put({self.target: constant(self.value, len(batch))})
+
+
+def constant(value: Any, length: int) -> Sequence[Any]:
+    """A column of one value, in which no two rows share a list, dict or set."""
+    column = Repeat(value, length)
+    return list(map(copy.deepcopy, column)) if isinstance(value, list | dict | set) else column
+
+
+class WithOrigin(Step):
+    """Puts each row's source and line into new columns."""
+
+    label = "with_origin"
+    portable = True
+
+    def __init__(self, source: str | None, line: str | None) -> None:
+        named = {"source": source, "line": line}
+        self.targets = {part: name for part, name in named.items() if name is not None}
+        if len(check_names(self.label, self.targets.values())) < len(self.targets):
+            raise UsageError(f"with_origin: source= and line= are both {line!r}.")
+
+    def bind(self, schema: Schema, context: Context) -> Schema:
+        self._refuse_taken(schema.names)
+        return schema.plus(*self.targets.values())
+
+    def apply(self, batch: Batch, ledger: Ledger) -> Batch:
+        self._refuse_taken(batch.names)
+        added = {name: getattr(batch.origin, part) for part, name in self.targets.items()}
+        return batch.put(added, exact=True)
+
+    def _refuse_taken(self, names: tuple[str, ...]) -> None:
+        for part, name in self.targets.items():
+            if fit(name, names) in names:
+                raise UsageError(
+                    f"{self.name} would replace the column {fit(name, names)!r}. "
+                    f'Choose another name, as in with_origin({part}="origin_{part}").'
+                )
 
 
 class _Rekey(Step):
@@ -57,6 +89,8 @@ class _Rekey(Step):
         return Schema(tuple(self.plan(schema.names)), schema.open)
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
+        for name in self.names:
+            self.column(batch, name, ledger)  # so that a name which no row has is reported
         return batch.rekey(self.plan)
 
 
@@ -73,12 +107,6 @@ class Select(_Rekey):
     def bind(self, schema: Schema, context: Context) -> Schema:
         found = super().bind(schema, context)
         return Schema(tuple(map(schema.target, self.names)), open=False) if schema.open else found
-
-    def apply(self, batch: Batch, ledger: Ledger) -> Batch:
-        result = super().apply(batch, ledger)
-        for name in self.names if len(result.names) < len(self.names) else ():
-            self.column(batch, name, ledger)
-        return result
 
 
 class RemoveField(_Rekey):

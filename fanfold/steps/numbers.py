@@ -1,4 +1,4 @@
-"""`as_int` and `as_float`."""
+"""`as_int`, `as_float`, `as_decimal` and `as_bool`."""
 
 from __future__ import annotations
 
@@ -6,28 +6,29 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
-from fanfold.engine.cells import Guess
-from fanfold.engine.errors import UsageError, brief
+from fanfold.engine.cells import Guess, map_cells
+from fanfold.engine.columns import Column, is_series, to_series
+from fanfold.engine.decimals import Decimals
+from fanfold.engine.errors import UsageError
 from fanfold.engine.lazy import pl
-from fanfold.engine.rejections import Reject, invalid
-from fanfold.steps.base import CellStep
+from fanfold.engine.rejections import Reject
+from fanfold.steps.base import Conversion, Nulls
+from fanfold.steps.patterns import literal
 
 if TYPE_CHECKING:
     import polars
 
 _SPACES = " \u00a0\u202f"
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
-
-
-def null_texts(nulls: str | Iterable[str]) -> frozenset[str]:
-    """The texts that mean None, the empty one among them."""
-    return frozenset(
-        {"", *(str(t).strip() for t in ([nulls] if isinstance(nulls, str) else nulls))}
-    )
+_DECIMAL_PLACES = 100  # each side of the point, so that 1e-999999999 is never written out
+_TRUTHS = dict.fromkeys(["true", "yes", "y", "t", "1"], True) | dict.fromkeys(
+    ["false", "no", "n", "f", "0"], False
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class NumberFormat:
 
     def __post_init__(self) -> None:
         for sign in (self.decimal, *filter(None, [self.thousands])):
-            if len(sign) != 1 or sign.isalnum() or sign in "+-":
+            if not isinstance(sign, str) or len(sign) != 1 or sign.isalnum() or sign in "+-":
                 raise UsageError(
                     f'decimal= and thousands= take one sign, such as ",", not {sign!r}.'
                 )
@@ -49,6 +50,12 @@ class NumberFormat:
                 f"decimal= and thousands= are both {self.decimal!r}. "
                 'Set decimal="," if 1.234,5 is meant.'
             )
+        if self.currency and not (
+            isinstance(self.currency, str)
+            and re.fullmatch(r"(?!\s)[^-+\d]+(?<!\s)", self.currency)
+            and self.currency not in (self.decimal, self.thousands)
+        ):
+            raise UsageError(f'currency= takes one sign, such as "$", not {self.currency!r}.')
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -79,60 +86,51 @@ class NumberFormat:
         whole = re.sub("[^0-9]", "", match[2]) if self.thousands else match[2]
         return match[1], whole or "0", match[3] or "", match[4] or ""
 
+    def plain(self, texts: polars.Series, *, decimals: bool = True) -> polars.Series:
+        """Numbers in their usual spelling as -1234.50, and null for all other texts."""
+        whole = "0|[1-9][0-9]{0,30}"
+        if self.thousands:
+            whole += f"|[1-9][0-9]{{0,2}}(?:{literal(self.thousands)}[0-9]{{3}}){{1,9}}"
+        number = f"(?:{whole})" + f"(?:{literal(self.decimal)}[0-9]{{1,30}})?" * decimals
+        cell = pl.first()
+        if self.currency:
+            sign = literal(self.currency)
+            number = f"-?{sign}{number}|(?:{sign} ?)?-?{number}|-?{number} ?{sign}"
+            cell = cell.str.replace(self.currency, "", literal=True).str.strip_chars(" ")
+        else:
+            number = f"-?{number}"
+        for old, new in ((self.thousands, ""), (self.decimal, ".")):
+            if old and old != new:
+                cell = cell.str.replace_all(old, new, literal=True)
+        usual = pl.first().str.contains(f"^(?:{number})$")
+        return texts.to_frame().select(pl.when(usual).then(cell)).to_series()
 
-class NumberStep(CellStep):
+
+class NumberStep(Conversion):
     """Converts text by its `parts`, and numbers of other types by their value."""
 
     what = "a number"
 
     def __init__(
-        self, verb: str, names: Iterable[object], nulls: str | Iterable[str], written: NumberFormat
+        self, verb: str, names: Iterable[object], nulls: Nulls, written: NumberFormat
     ) -> None:
-        super().__init__(verb, names)
-        self.nulls, self.written = null_texts(nulls), written
-
-    def from_text(self, text: str) -> Any:
-        """The value of a stripped text, or None if it has none."""
-        raise NotImplementedError
+        super().__init__(verb, names, nulls)
+        self.written = written
 
     def from_number(self, number: Any) -> Any:
         """The value of a number, or None if it has none."""
         raise NotImplementedError
 
-    def convert(self, value: Any) -> Any:
-        result = None
-        try:
-            if isinstance(value, str):
-                if (text := value.strip()) in self.nulls:
-                    return None
-                result = self.from_text(text)
-            elif value is None:
-                return None
-            elif isinstance(value, Number) and not isinstance(value, bool):
-                result = self.from_number(value)
-        except (ArithmeticError, TypeError, ValueError):  # NaN, or too many digits
-            pass
-        return self._refusal(value) if result is None else result
+    def from_other(self, value: Any) -> Any:
+        is_number = isinstance(value, Number) and not isinstance(value, bool)
+        return self.from_number(value) if is_number else None
 
-    def _refusal(self, value: object) -> Reject:
-        hint = ""
-        if isinstance(value, str) and not any(map(str.isdigit, value)):
-            hint = "; if it means no value, list it in nulls="
-        elif isinstance(value, str) and self.written.parts(value.strip()) is None:
-            hint = "; check decimal=, thousands= and currency="
-        return invalid(f"{brief(value)} is not {self.what}{hint}")
-
-    def cast(self, series: polars.Series, dtype: Any) -> Guess:
-        """Polars' reading of text, which is sure where it finds a finite number."""
-        result = series.cast(dtype, strict=False)
-        unsure = (
-            (~result.is_finite()).fill_null(True) if result.dtype.is_float() else result.is_null()
-        )
-        if len(self.nulls) > 1:
-            unsure |= series.is_in(list(self.nulls))
-        if result.null_count():
-            unsure &= (series != "").fill_null(False)
-        return result, unsure
+    def hint(self, text: str) -> str:
+        if (parts := self.written.parts(text)) is None:
+            return super().hint(text) or "check decimal=, thousands= and currency="
+        if parts[3]:
+            return "a spreadsheet writes an exponent when it has dropped digits; see as_float"
+        return ""
 
 
 class AsInt(NumberStep):
@@ -149,10 +147,14 @@ class AsInt(NumberStep):
     def from_number(self, number: Any) -> int | None:
         return int(number) if int(number) == number else None
 
+    def parse(self, texts: polars.Series) -> polars.Series:
+        if self.written.thousands or self.written.currency:
+            texts = self.written.plain(texts, decimals=False)
+        return texts.cast(pl.Int64, strict=False)
+
     def kernel(self, series: polars.Series) -> Guess | None:
-        if series.dtype == pl.Int64:
-            return series, None
-        return self.cast(series, pl.Int64) if series.dtype == pl.String else None
+        done = series.dtype == pl.Int64 and len(self.nulls) == 1
+        return (series, None) if done else super().kernel(series)
 
 
 class AsFloat(NumberStep):
@@ -167,8 +169,67 @@ class AsFloat(NumberStep):
     def from_number(self, number: Any) -> float:
         return float(number)
 
+    def hint(self, text: str) -> str:
+        return "it is too large" if self.written.parts(text) else super().hint(text)
+
+    def parse(self, texts: polars.Series) -> polars.Series:
+        if self.written != NumberFormat():
+            return self.written.plain(texts).cast(pl.Float64, strict=False)
+        numbers = texts.cast(pl.Float64, strict=False)
+        finite = numbers.is_finite()
+        return numbers if finite.all() else numbers.set(~finite.fill_null(True), None)
+
     def kernel(self, series: polars.Series) -> Guess | None:
-        if series.dtype.is_numeric():
+        if series.dtype in (pl.Int64, pl.Float64) and len(self.nulls) == 1:
             return series.cast(pl.Float64), None
-        plain = series.dtype == pl.String and self.written.decimal == "."
-        return self.cast(series, pl.Float64) if plain else None
+        return super().kernel(series)
+
+
+class AsDecimal(NumberStep):
+    """Keeps the digits as written. A float gives the digits that it is printed with."""
+
+    what = "an exact number"
+
+    def from_text(self, text: str) -> Decimal | None:
+        if (parts := self.written.parts(text)) is None:
+            return None
+        sign, whole, decimals, exponent = parts
+        places = len(decimals) - int(exponent[1:] or 0)
+        if not 0 <= places < _DECIMAL_PLACES or len(whole) > _DECIMAL_PLACES:
+            return None
+        number = Decimal(f"{sign}{whole}.{decimals}{exponent}")
+        return number if number.adjusted() < _DECIMAL_PLACES else None
+
+    def from_number(self, number: Any) -> Decimal | None:
+        result = Decimal(str(number))
+        return result if result.is_finite() else None
+
+    def parse(self, texts: polars.Series) -> polars.Series:
+        """Gives text, for `cells` to wrap."""
+        return self.written.plain(texts)
+
+    def cells(self, column: Column) -> tuple[Column, dict[int, Reject]]:
+        if not is_series(column) or column.dtype != pl.String:
+            return super().cells(column)
+
+        def digits(cell: str | None) -> Any:
+            value = self.convert(cell)
+            return format(value, "f") if isinstance(value, Decimal) else value
+
+        texts, verdicts = map_cells(column, digits, self.kernel)
+        return Decimals(to_series(texts)), verdicts
+
+
+class AsBool(Conversion):
+    """Such a column has few distinct cells, so it needs no kernel."""
+
+    what = "true or false"
+
+    def from_text(self, text: str) -> bool | None:
+        return _TRUTHS.get(text.lower())
+
+    def from_other(self, value: Any) -> bool | None:
+        return bool(value) if value in (0, 1) else None
+
+    def hint(self, text: str) -> str:
+        return "map it with replace_values, or list it in nulls="

@@ -1,16 +1,21 @@
-"""`trim` and `replace_values`."""
+"""`trim`, `replace_all` and `replace_values`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.cells import Guess
-from fanfold.engine.columns import exact_series, is_plain
-from fanfold.engine.errors import UsageError
+from fanfold.engine.columns import Column, exact_series, is_plain, values
+from fanfold.engine.context import Context
+from fanfold.engine.errors import UsageError, brief
 from fanfold.engine.lazy import pl
+from fanfold.engine.rejections import Reject, invalid, raised
+from fanfold.engine.schema import Schema
 from fanfold.steps.base import CellStep
 from fanfold.steps.matching import Comparand
+from fanfold.steps.patterns import substitution
 
 if TYPE_CHECKING:
     import polars
@@ -32,6 +37,49 @@ class Trim(CellStep):
             return series, None
         # Only Python takes these four for spaces.
         return series.str.strip_chars(), series.str.contains("[\x1c-\x1f]").fill_null(False)
+
+
+class ReplaceAll(CellStep):
+    """Python's `re.sub`. A cell that is not text fails: left alone, it might leak unmasked."""
+
+    def __init__(
+        self, name: str, pattern: str | re.Pattern[str], repl: str | Callable[[re.Match[str]], str]
+    ) -> None:
+        super().__init__("replace_all", [name])
+        if not isinstance(repl, str) and not callable(repl):
+            raise UsageError(f"replace_all puts in text or a function's result, not {brief(repl)}.")
+        try:
+            self.pattern, self.repl = re.compile(pattern), repl
+            self.pattern.sub(repl if isinstance(repl, str) else "", "")
+        except (re.error, IndexError, TypeError) as error:
+            raise UsageError(
+                f"{self.label}: {error}. The pattern and its replacement are those of re.sub; "
+                "for plain text, use re.escape(text)."
+            ) from None
+        self.portable = isinstance(repl, str)
+        self._fast = substitution(self.pattern, repl) if isinstance(repl, str) else None
+
+    def bind(self, schema: Schema, context: Context) -> Schema:
+        self._caught = () if context.settings.debug else (Exception,)
+        return super().bind(schema, context)
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            return None if value is None else invalid(f"{brief(value)} is not text")
+        try:
+            return self.pattern.sub(self.repl, value)
+        except self._caught as error:
+            return raised(error)
+
+    def kernel(self, series: polars.Series) -> Guess | None:
+        return self._fast(series) if self._fast and series.dtype == pl.String else None
+
+    def cells(self, column: Column) -> tuple[Column, dict[int, Reject]]:
+        # A function may keep state, so it sees every cell, in order.
+        return super().cells(column if self.portable else values(column))
+
+    def how(self) -> str:
+        return "on columns" if self._fast else "cell by cell"
 
 
 class ReplaceValues(CellStep):
