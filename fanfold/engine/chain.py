@@ -10,11 +10,12 @@ from itertools import groupby
 from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.calls import RowCall
 from fanfold.engine.context import Context
-from fanfold.engine.ledger import Parcel, Tally
+from fanfold.engine.ledger import Ledger, Parcel, Tally
+from fanfold.engine.numbering import follow, highest
 from fanfold.engine.rowloop import RowLoop
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block
-from fanfold.engine.step import Step
+from fanfold.engine.step import INSIDE, Step
 
 
 def bind(steps: Iterable[Step], schema: Schema, context: Context) -> tuple[list[Step], Schema]:
@@ -42,6 +43,8 @@ class Chain:
                 [RowLoop([s for s in found if isinstance(s, RowCall)])] if are_calls else found
             )
         self._unfinished = enumerate(self.steps)
+        self._discarding = False
+        self._last: int | None = None  # the last `order`, once rows need new numbers
 
     def open(self) -> None:
         """Open each step, and so each sink."""
@@ -57,6 +60,8 @@ class Chain:
     def push(self, item: Block | Parcel) -> Iterator[Parcel]:
         """What comes out for one input: at least one parcel, perhaps with no rows."""
         parcel = item.read(self._context.ledger()) if isinstance(item, Block) else item
+        if (parcel.ledger.local or self._last is not None) and not parcel.batch.encoded:
+            parcel, self._last = follow(parcel, -1 if self._last is None else self._last)
         return self._run(parcel, 0)
 
     def finish(self) -> Iterator[Parcel]:
@@ -65,8 +70,14 @@ class Chain:
             if not step.portable:
                 yield from self._drain(step, iter(step.finish()), number + 1)
 
+    def halt(self) -> None:
+        """Finish the steps, as a later `limit` has all its rows. Nothing more is made or read."""
+        self._discarding = True
+        for _ in self.finish():
+            pass
+
     def _halted(self, start: int) -> bool:
-        return any(step.halted for step in self.steps[start:])
+        return self._discarding or any(step.halted for step in self.steps[start:])
 
     def _run(self, parcel: Parcel, start: int) -> Iterator[Parcel]:
         batch, ledger = parcel.batch, parcel.ledger
@@ -81,8 +92,7 @@ class Chain:
             seconds = time.perf_counter() - started
             if not isinstance(result, Batch):
                 ledger.tallies.append(Tally(step.name, batch.origin.order, (), seconds))
-                yield Parcel(EMPTY, ledger)
-                yield from self._drain(step, result, number + 1)
+                yield from self._drain(step, result, number + 1, ledger)
                 return
             if not step.counts_itself:
                 ledger.tallies.append(
@@ -100,8 +110,14 @@ class Chain:
             ledger = parcel.ledger if last else parcel.ledger.split(row.origin.order[0])
             yield from self._run(Parcel(row, ledger), start)
 
-    def _drain(self, step: Step, made: Iterator[Batch | Parcel], start: int) -> Iterator[Parcel]:
-        """Send what a step makes through the steps after it."""
+    def _drain(
+        self, step: Step, made: Iterator[Batch | Parcel], start: int, account: Ledger | None = None
+    ) -> Iterator[Parcel]:
+        """Send what a step makes through the steps after it.
+
+        The `account` of the rows that entered goes on piece by piece, with what was made of them.
+        So a failed row or a `limit` ends the run at the same row, whatever the block size.
+        """
         try:
             while True:
                 self._context.check()
@@ -109,15 +125,25 @@ class Chain:
                 item = next(made, None)
                 seconds = time.perf_counter() - started
                 if self._halted(start):
-                    return
-                if not isinstance(item, Parcel):
-                    parcel = Parcel(EMPTY if item is None else item, self._context.ledger())
+                    break
+                if isinstance(item, Parcel):
+                    parcel, inside = item, step.name + INSIDE
+                    seconds -= sum(t.seconds for t in item.ledger.tallies if inside in t.step)
                 else:
-                    parcel = item
+                    parcel = Parcel(EMPTY if item is None else item, self._context.ledger())
                 left = () if step.counts_itself else parcel.batch.origin.order
-                parcel.ledger.tallies.append(Tally(step.name, (), left, seconds))
+                parcel.ledger.tallies.append(Tally(step.name, (), left, max(seconds, 0.0)))
+                if account is not None:
+                    head = account if item is None else account.split(highest(parcel))
+                    head.absorb(parcel.ledger)
+                    parcel = Parcel(parcel.batch, head)
                 yield from self._run(parcel, start)
-                if item is None or self._halted(start):
+                if item is None:
                     return
+                if self._halted(start):
+                    break
         finally:
             getattr(made, "close", lambda: None)()
+        if account is not None:
+            account.cut(-1)  # the rest was read ahead; its notes still hold
+            yield Parcel(EMPTY, account)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from fanfold.engine.batch import Batch
 from fanfold.engine.context import Context
@@ -13,6 +14,7 @@ from fanfold.engine.ledger import Ledger, upto
 from fanfold.engine.progress import Progress
 from fanfold.engine.rejections import FAILED, Category
 from fanfold.engine.stats import Stats, StepStats
+from fanfold.engine.step import INSIDE
 from fanfold.engine.tolerance import Tolerance
 
 _NOTES = 20
@@ -31,15 +33,19 @@ class Collector:
         self._steps: dict[str, StepStats] = {}
         self._parallel: defaultdict[str, float] = defaultdict(float)  # seconds spent in workers
         self._absent: Counter[tuple[str, str]] = Counter()
+        self._row_seconds = (
+            0.0  # of the parcels that came of a block before the one with its weight
+        )
 
     def batches(self, show_progress: bool | None) -> Iterator[Batch]:
         """Open the sinks, and give the rows that reach the end. Every sink has then finished."""
         context, stats, size = self._context, self._stats, self._flow.reading.size
+        context.foresee = self._foresee
         parcels = self._flow.open(self._foresee)
         self.handlers.open()
         progress = Progress(show_progress, size)
         context.cleanup.callback(progress.close)
-        for parcel in parcels:
+        for parcel in chain(context.prelude(), parcels):
             batch, ledger = parcel.batch, parcel.ledger
             if end := self._tolerance.foresee(ledger):
                 ledger.cut(end[0].order)
@@ -57,6 +63,8 @@ class Collector:
         self._tolerance.check_rate(stats.read, ended=True)
         if self.main_sink:
             self._tolerance.check_loaded(stats.loaded)
+        elif sinks := [name for name, entry in context.entries.items() if entry.writes]:
+            self._tolerance.check_loaded(sum(self._step(name).rows_out for name in sinks))
         self.handlers.finish()
 
     def _foresee(self, ledger: Ledger) -> int | None:
@@ -65,9 +73,15 @@ class Collector:
 
     def _step(self, name: str) -> StepStats:
         if name not in self._steps:
-            entry = self._context.entries.get(name)
+            entry = self._context.entries.get(self._owner(name))
             self._steps[name] = StepStats(name, entry.place if entry else "workers")
         return self._steps[name]
+
+    def _owner(self, name: str) -> str:
+        """A step's own name, or for one that was bound late, that of the step it runs for."""
+        while name not in self._context.entries and INSIDE in name:
+            name = name.rpartition(INSIDE)[0]
+        return name
 
     def _settle(self, ledger: Ledger) -> None:
         stats = self._stats
@@ -91,14 +105,22 @@ class Collector:
         stats.notes += ledger.notes[: max(0, _NOTES - len(stats.notes))]
         for name, column, count in ledger.absent:
             self._absent[name, column] += count
-        self._context.pace.observe(ledger.weight, ledger.row_seconds)
+        for path in filter(None, ledger.late_sinks):
+            self._context.claim(path)
+        self._row_seconds += ledger.row_seconds
+        if ledger.weight:
+            self._context.pace.observe(ledger.weight, self._row_seconds)
+            self._row_seconds = 0.0
         self._tolerance.learn(ledger)
         self.handlers.take(ledger)
 
     def sum_up(self) -> None:
         """Fill in the stats that are made once, at the end."""
         stats, pools = self._stats, self._flow.pools
-        stats.steps = list(map(self._step, dict.fromkeys([*self._context.entries, *self._steps])))
+        ranks = {name: rank for rank, name in enumerate(self._context.entries)}
+        names = dict.fromkeys([*ranks, *self._steps])
+        ordered = sorted(names, key=lambda name: ranks.get(self._owner(name), len(ranks)))
+        stats.steps = list(map(self._step, ordered))
         for owner in (stats, *stats.steps):
             counts = owner.rejections  # type: ignore[attr-defined]
             owner.rejections = {c.value: counts[c] for c in Category if c in counts}  # type: ignore[attr-defined]

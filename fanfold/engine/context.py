@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.engine.errors import Stopped, UsageError
-from fanfold.engine.ledger import Ledger, Wanted
+from fanfold.engine.ledger import Ledger, Parcel, Wanted
 from fanfold.engine.loop import Loop
 from fanfold.engine.pace import Pace
 from fanfold.engine.staging import PrivateFolder
@@ -38,6 +38,7 @@ class Settings:
     debug: bool = False  #: all on the calling thread, row by row, and exceptions pass
     preview: bool = False  #: no sink opens
     temp_dir: Path | None = None
+    live: bool = False  #: set in a run; without it, steps are bound only to be described
 
     @property
     def inline(self) -> bool:
@@ -89,6 +90,21 @@ class Context:
     #: Tells the parent where to sweep if this worker is killed.
     on_folder: Callable[[Path], None] = lambda parent: None
     failures: list[BaseException] = field(default_factory=list)
+    owner: str = ""  #: in a nested pipeline, what the run puts before its steps' names
+    #: What steps read before the first row, such as a join's right side. Added when they open.
+    preludes: list[Callable[[], Iterator[Parcel]]] = field(default_factory=list)
+    #: What worker 0 found, for all workers: they get it before they bind, and after its preludes.
+    common: dict[Any, Any] = field(default_factory=dict)
+    #: Set on the collector: gives the `order` of a failed row that is about to end the run.
+    foresee: Callable[[Ledger], int | None] | None = None
+    #: Whether the run has read so much that Polars pays, even if this source is small.
+    warm: bool = False
+    in_worker: bool = False  #: also true in a pipeline that a worker reads, which has no seat
+
+    def prelude(self) -> Iterator[Parcel]:
+        """Run the preludes, once. Their parcels hold no rows."""
+        while self.preludes:
+            yield from self.preludes.pop(0)()
 
     def enrol(self, label: str, how: str = "", *, writes: bool = False) -> str:
         """Give a step a name that no other has in this run."""

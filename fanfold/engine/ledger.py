@@ -6,6 +6,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from fanfold.engine import columns as cols
@@ -59,6 +60,9 @@ class Ledger:
     notes: list[str] = field(default_factory=list)
     absent: list[tuple[str, str, int]] = field(default_factory=list)  #: step, column, rows
     results: list[Row] = field(default_factory=list)  #: what sinks returned
+    #: Sinks that opened after the run began: for a worker's, the file that it will replace.
+    late_sinks: list[Path | None] = field(default_factory=list)
+    local: bool = False  #: whether a worker numbered the rows, so that they clash with others'
 
     def drop(self, step: str, batch: Batch, keep: Column, verdict: Reject) -> Batch:
         """Reject, all for one reason, the rows whose flag is False. Returns the others."""
@@ -93,7 +97,7 @@ class Ledger:
 
     def split(self, order: int) -> Ledger:
         """Move the account of the rows up to `order` to a new ledger."""
-        head = Ledger(self.wanted)
+        head = Ledger(self.wanted, local=self.local)
         tallies, rejected, self.tallies, self.rejected = self.tallies, self.rejected, [], []
         for t in tallies:
             entered, left = upto(t.entered, order), upto(t.left, order)
@@ -126,6 +130,8 @@ class Ledger:
         self.notes += other.notes
         self.absent += other.absent
         self.results += other.results
+        self.late_sinks += other.late_sinks
+        self.local = self.local or other.local
 
     def __getstate__(self) -> dict[str, Any]:
         packed: dict[int, Column] = {}  # what left one step entered the next

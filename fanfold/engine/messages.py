@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from fanfold.engine.context import Entry, Seat, Settings
@@ -34,6 +34,7 @@ class Bind:
     tail: list[Step]
     schema: Schema
     entries: dict[str, Entry]
+    common: dict[Any, Any] = field(default_factory=dict)  #: from worker 0, which binds first
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Bound:
     outputs: set[Path]
     per_row: bool
     least_rows: int
+    common: dict[Any, Any] = field(default_factory=dict)
+    inputs: set[Path] = field(default_factory=set)
 
 
 @dataclass
@@ -54,6 +57,13 @@ class Start:
 
     wanted: Wanted
     encode: Step | None
+
+
+@dataclass
+class Common:
+    """Worker 0's answer to "prelude", after its parcels. The parent passes it on to the others."""
+
+    values: dict[Any, Any]
 
 
 @dataclass
@@ -85,7 +95,9 @@ class Failed:
     error: Error | BaseException
 
 
-Order: TypeAlias = 'Build | Bind | Start | Block | Parcel | Literal["end", "commit"]'
+Order: TypeAlias = (
+    'Build | Bind | Start | Common | Block | Parcel | Literal["prelude", "end", "commit"]'
+)
 Reply: TypeAlias = (
-    'Bound | Parcel | Literal["open", "done"] | Finished | Committed | Folder | Failed'
+    'Bound | Common | Parcel | Literal["open", "done"] | Finished | Committed | Folder | Failed'
 )

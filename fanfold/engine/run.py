@@ -42,7 +42,8 @@ class Run:
             raise UsageError(f"temp_dir {temp_dir} is not a folder. Make it first.")
         self._plan, self._options = plan, options
         self._tolerance = Tolerance(options.max_errors, options.max_error_rate)
-        self._context = Context(Settings(options.debug, options.preview, temp_dir), loop or Loop())
+        settings = Settings(options.debug, options.preview, temp_dir, live=True)
+        self._context = Context(settings, loop or Loop())
         self._collector: Collector | None = None
         self.columns: tuple[str, ...] = ()  #: those known before any row is read
         self.stats = Stats(source=source_of(plan).name)
@@ -106,7 +107,7 @@ class Run:
 
     def _keep_rejections(self, collector: Collector, cause: RowError) -> None:
         self._context.stop.set()
-        for outlet in self._context.outlets:
+        for outlet in list(self._context.outlets):
             outlet.abort()
         try:
             collector.handlers.commit_after_failure()
@@ -114,7 +115,7 @@ class Run:
             cause.args = (f"{cause}\nThe rejections could not be saved: {error}",)
 
     def _outlets(self) -> Iterator[Outlet]:
-        yield from self._context.outlets
+        yield from list(self._context.outlets)  # a nested flow may still be closing its own
         if self._collector is not None:
             yield from self._collector.handlers.context.outlets
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.batch import Batch
 from fanfold.engine.columns import ABSENT, Column, is_series
@@ -11,6 +11,11 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.schema import Schema
+
+if TYPE_CHECKING:
+    from fanfold.engine.plan import Plan
+
+INSIDE = " > "  #: between a step's name and that of a step in one of its nested plans
 
 
 class Step:
@@ -30,6 +35,9 @@ class Step:
     counts_itself = False  #: writes its own tallies
     #: Set while running, when the step will take no more rows: reading then stops.
     halted = False
+    #: The plans that run for this step. It reads one that has a source, and feeds its rows to one
+    #: that has none. `bind` enrols their steps as `name + INSIDE + theirs`: see `nesting`.
+    nested: tuple[Plan, ...] = ()
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         """Check the step against its input's columns, and give its output's. Open nothing."""
