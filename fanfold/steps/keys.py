@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from itertools import repeat
+from numbers import Number
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
+from fanfold.engine.cells import run_guess
+from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context, Seat
 from fanfold.engine.errors import UsageError, brief
+from fanfold.engine.lazy import pl
 from fanfold.engine.partition import workers_of
 from fanfold.engine.schema import fold
 from fanfold.engine.step import Step
 
+if TYPE_CHECKING:
+    import polars
+
+_GLUE = "\x1f"
 _SIMPLE = {str, int, bool, type(None)}
 _NAN = ("nan", float)
 
@@ -34,13 +43,55 @@ def hashable(value: Any) -> Hashable:
     return value if value == value else _NAN  # noqa: PLR0124
 
 
-def key_column(column: cols.Column) -> Sequence[Hashable]:
+def key_column(column: Column) -> Sequence[Hashable]:
     """A column's cells, ready for a set."""
     values = cols.values(column)
     simple = (
         not column.dtype.is_float() if cols.is_series(column) else set(map(type, values)) <= _SIMPLE
     )
     return values if simple else list(map(hashable, values))
+
+
+def row_keys(columns: Sequence[Column], length: int) -> Sequence[Hashable]:
+    """Each row's key: equal for two rows if their cells in these columns are."""
+    if len(columns) < 2:
+        return key_column(columns[0]) if columns else Repeat(None, length)
+    series = [column for column in columns if cols.is_series(column)]
+    if any(column.dtype != pl.String for column in series):
+        return list(zip(*map(key_column, columns), strict=True))
+
+    def plain(indexes: polars.Series | None) -> list[Hashable]:
+        chosen = columns if indexes is None else [column.gather(indexes) for column in series]
+        return list(map(_joined, zip(*map(key_column, chosen), strict=True)))
+
+    guess = None
+    if len(series) == len(columns):
+        joined = pl.select(pl.concat_str(map(pl.lit, series), separator=_GLUE)).to_series()
+        guess = joined, joined.str.count_matches(_GLUE, literal=True).ne_missing(len(series) - 1)
+    return cols.values(run_guess(guess, plain)[0])
+
+
+def _joined(cells: tuple[Any, ...]) -> Hashable:
+    """Texts as one text, where that is unambiguous: it takes a fraction of a tuple's memory."""
+    if all(map(isinstance, cells, repeat(str))):
+        text = _GLUE.join(cells)
+        if text.count(_GLUE) == len(cells) - 1:
+            return text
+    return cells
+
+
+def empty_as_none(column: Column, *, nan: bool = False) -> Column:
+    """The column with None in each empty cell, and with `nan` in place of each NaN too."""
+    if cols.is_series(column):
+        if column.dtype == pl.String and (empty := column == "").any():
+            return column.set(empty, None)
+        return column.fill_nan(None) if nan and column.dtype.is_float() else column
+    kinds = set(map(type, column))
+    if kinds <= _SIMPLE and (str not in kinds or "" not in column):
+        return column
+    if nan and any(issubclass(kind, Number) for kind in kinds - _SIMPLE):
+        column = [None if isinstance(v, Number) and v != v else v for v in column]  # noqa: PLR0124
+    return [None if cols.is_empty(value) else value for value in column]
 
 
 def covering_seat(step: Step, names: Sequence[str], context: Context) -> Seat | None:

@@ -11,6 +11,11 @@ from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step
 
 
+def holds_all_rows(context: Context) -> None:
+    """For `bind` of a step that reads everything first, so that a limit has nothing to stop."""
+    context.shared[Limit] = len(context.entries)
+
+
 class Limit(Step):
     """Passes the first rows. Then it stops the reading, or else drops the rest."""
 
@@ -27,6 +32,9 @@ class Limit(Step):
         self.halt = (
             self.halt and not context.aside and not any(e.writes for e in context.entries.values())
         )
+        # Rows that `sort` has read and counted must be accounted for. With steps in between,
+        # halting still spares their work.
+        self.halt = self.halt and context.shared.get(Limit) != len(context.entries) - 1
         if self.halt:
             context.pace.start_small()
         return schema

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from fanfold.engine.batch import Batch
+from fanfold.engine import columns as cols
+from fanfold.engine.batch import EMPTY, Batch
+from fanfold.engine.columns import Column
 from fanfold.engine.context import Context
-from fanfold.engine.ledger import Ledger
+from fanfold.engine.errors import check_choice
+from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_names
+from fanfold.steps import spill
 from fanfold.steps.base import label
-from fanfold.steps.keys import check_seat, covering_seat, hashable, key_column
+from fanfold.steps.keys import check_seat, covering_seat, empty_as_none, row_keys
+from fanfold.steps.limit import holds_all_rows
 
 
-class Unique(Step):
-    """Holds every key that it has seen. With no column named, the key is the whole row."""
+def unique(names: Iterable[object], keep: str) -> Step:
+    """The step that keeps each key's first or last row."""
+    check_choice("unique: keep", keep, ("first", "last"))
+    return KeepFirst(names) if keep == "first" else KeepLast(names)
+
+
+class _Unique(Step):
+    """With no column named, the key is the whole row."""
+
+    winner: str
 
     def __init__(self, names: Iterable[object]) -> None:
         self.names = check_names("unique", names, required=False)
@@ -24,28 +37,91 @@ class Unique(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.names = tuple(schema.find(name, self.name) for name in self.names)
         self._seat = covering_seat(self, self.names, context)
+        self._shapes: dict[frozenset[str], tuple[str, tuple[str, ...]]] = {}
         return schema
 
-    def open(self, context: Context) -> None:
-        self._seen: set[Hashable] = set()
-
     def _keys(self, batch: Batch, ledger: Ledger) -> Sequence[Hashable]:
-        if not self.names:
-            return list(map(hashable, batch.rows()))
-        columns = [key_column(self.column(batch, name, ledger)) for name in self.names]
-        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+        if self.names:
+            return row_keys([self.column(batch, name, ledger) for name in self.names], len(batch))
+        if (columns := batch.columns) is None:
+            rows = (batch.slice(index, index + 1) for index in range(len(batch)))
+            return [self._keys(row, ledger)[0] for row in rows]
+        # Rows are equal whatever the order of their keys, but only if they have the same keys.
+        new = str(len(self._shapes)), tuple(columns)
+        shape, names = self._shapes.setdefault(frozenset(columns), new)
+        shapes: Column = cols.Repeat(shape, len(batch))
+        shapes = cols.packed(shapes) if batch.on_polars else shapes
+        return row_keys([shapes, *map(columns.__getitem__, names)], len(batch))
 
-    def apply(self, batch: Batch, ledger: Ledger) -> Batch:
-        keys, seen = self._keys(batch, ledger), self._seen
-        add = seen.add
-        keep = [key not in seen and not add(key) for key in keys]
-        for index in () if all(keep) else range(len(keep)):
-            keep[index] = keep[index] or self._is_empty(keys[index])
-        reason = f"an earlier row has the same {', '.join(self.names) or 'values'}"
+    def _sift(self, batch: Batch, keep: list[bool], ledger: Ledger) -> Batch:
+        """Reject the rows whose flag is False, unless their key is empty."""
+        for index in () if all(keep) else self._keyless(batch):
+            keep[index] = True
+        reason = f"{self.winner} row has the same {', '.join(self.names) or 'values'}"
         passed = ledger.drop(self.name, batch, keep, Reject(reason, Category.DUPLICATE))
         check_seat(self, passed, self._seat)
         return passed
 
-    def _is_empty(self, key: Hashable) -> bool:
-        parts = key if len(self.names) > 1 and isinstance(key, tuple) else (key,)
-        return all(part is None or part == "" for part in parts)
+    def _keyless(self, batch: Batch) -> set[int]:
+        found: list[set[int]] = []
+        for name in self.names:
+            cells = empty_as_none(batch.get(name))
+            if cols.is_series(cells):
+                found.append(set(cells.is_null().arg_true().to_list()))
+            else:
+                found.append({index for index, cell in enumerate(cells) if cell is None})
+            if not found[-1]:
+                break
+        return set.intersection(*found) if found else set()
+
+
+class KeepFirst(_Unique):
+    """Holds every key that it has seen."""
+
+    winner = "an earlier"
+
+    def open(self, context: Context) -> None:
+        self._seen: set[Hashable] = set()
+
+    def apply(self, batch: Batch, ledger: Ledger) -> Batch:
+        seen, add = self._seen, self._seen.add
+        keep = [key not in seen and not add(key) for key in self._keys(batch, ledger)]
+        return self._sift(batch, keep, ledger)
+
+
+class KeepLast(_Unique):
+    """Holds every key with the number of its last row. The rows wait in a spool."""
+
+    winner = "a later"
+
+    def bind(self, schema: Schema, context: Context) -> Schema:
+        holds_all_rows(context)
+        return super().bind(schema, context)
+
+    def open(self, context: Context) -> None:
+        self._context = context
+        self._last: dict[Hashable, int] = {}
+        self._count = 0
+        self._room = spill.MEMORY
+        self._held: list[Batch] = []
+        self._spilled: spill.Spool[Batch] = spill.Spool(self.name, context)
+
+    def apply(self, batch: Batch, ledger: Ledger) -> Batch:
+        numbers = range(self._count, self._count + len(batch))
+        self._last.update(zip(self._keys(batch, ledger), numbers, strict=True))
+        self._count = numbers.stop
+        self._room -= max(spill.weigh(batch), ledger.weight)
+        (self._held if self._room > 0 else self._spilled).append(batch)
+        return EMPTY
+
+    def finish(self) -> Iterator[Parcel]:
+        keep, start = bytearray(self._count), 0
+        for number in self._last.values():
+            keep[number] = True
+        self._last.clear()
+        for batches in (self._held, self._spilled):
+            for batch in batches:
+                ledger = self._context.ledger()
+                flags = list(map(bool, keep[start : start + len(batch)]))
+                start += len(batch)
+                yield Parcel(self._sift(batch, flags, ledger), ledger)
