@@ -91,8 +91,10 @@ class Chain:
             result = step.apply(batch, ledger)
             seconds = time.perf_counter() - started
             if not isinstance(result, Batch):
-                ledger.tallies.append(Tally(step.name, batch.origin.order, (), seconds))
-                yield from self._drain(step, result, number + 1, ledger)
+                account = None if step.counts_itself else ledger
+                if account is not None:
+                    account.tallies.append(Tally(step.name, batch.origin.order, (), seconds))
+                yield from self._drain(step, result, number + 1, account)
                 return
             if not step.counts_itself:
                 ledger.tallies.append(

@@ -33,9 +33,7 @@ class Collector:
         self._steps: dict[str, StepStats] = {}
         self._parallel: defaultdict[str, float] = defaultdict(float)  # seconds spent in workers
         self._absent: Counter[tuple[str, str]] = Counter()
-        self._row_seconds = (
-            0.0  # of the parcels that came of a block before the one with its weight
-        )
+        self._row_seconds = 0.0  # of a block's parcels so far: its weight comes with the last
 
     def batches(self, show_progress: bool | None) -> Iterator[Batch]:
         """Open the sinks, and give the rows that reach the end. Every sink has then finished."""

@@ -124,8 +124,11 @@ class Run:
         published: list[str] = []
         # Rejections go first: if only one side is published, no row is then lost unseen.
         # A file that the run has read goes last, when nothing else can fail.
-        main, inputs = self._context.outlets, self._context.inputs
-        outlets = sorted(self._outlets(), key=lambda o: (o.replaces in inputs, o in main))
+        # Otherwise files follow other sinks, as a rename is the commit least likely to fail.
+        main, inputs = set(self._context.outlets), self._context.inputs
+        outlets = sorted(
+            self._outlets(), key=lambda o: (o.replaces in inputs, o in main, bool(o.replaces))
+        )
         try:
             for outlet in outlets:
                 outlet.commit(published)

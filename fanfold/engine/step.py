@@ -55,7 +55,8 @@ class Step:
 
         Each row that goes no further, and is not held for later, must be rejected in the
         ledger. A step that may make very many rows returns an iterator; what it rejects
-        meanwhile, or takes from another flow, comes in parcels.
+        meanwhile, or takes from another flow, comes in parcels. If such a step `counts_itself`,
+        it also hands on `ledger` itself, whole or in pieces, in those parcels.
         """
         return batch
 
