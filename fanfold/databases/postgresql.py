@@ -1,0 +1,189 @@
+"""PostgreSQL, through psycopg 3."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.adapt import PyFormat, Transformer
+
+from fanfold.databases.database import quote
+from fanfold.databases.dialect import Dialect, Table, Upsert, listed
+from fanfold.databases.kinds import Field
+from fanfold.engine import columns as cols
+from fanfold.engine.columns import Column
+from fanfold.engine.lazy import pl
+from fanfold.engine.rejections import Category, Reject
+from fanfold.sinks.text import cell_text
+
+_TYPES = {
+    "text": "text",
+    "bool": "bool",
+    "int": "int8",
+    "float": "float8",
+    "decimal": "numeric",
+    "date": "date",
+    "datetime": "timestamp",
+    "instant": "timestamptz",
+    "time": "time",
+    "duration": "interval",
+    "bytes": "bytea",
+    "uuid": "uuid",
+    "json": "jsonb",
+}
+_KINDS = {name: kind for kind, name in _TYPES.items()}
+_COLUMNS = """
+    SELECT attname, typname, typcategory, atthasdef OR attidentity <> '' OR typdefault IS NOT NULL
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_ROW_ERRORS = (
+    psycopg.IntegrityError,
+    psycopg.DataError,
+    errors.RaiseException,  # from a trigger
+    errors.ProgramLimitExceeded,  # too long for an index
+    errors.CardinalityViolation,  # two spellings of one key in an upsert
+    UnicodeEncodeError,
+)
+_PARTS = 12  # into which refused rows are cut, to find the ones at fault
+_SPARE = "pg_temp.fanfold_upsert"
+
+
+class Postgresql(Dialect):
+    """Loads by `COPY`. Every value travels as text, which the column's own type reads."""
+
+    types = _TYPES
+    longest_name = 63
+
+    @property
+    def autocommits(self) -> bool:
+        idle = self.raw.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+        return bool(self.raw.autocommit and idle)
+
+    def begin(self) -> None:
+        if self.autocommits:
+            self.raw.execute("BEGIN")
+
+    def verify(self) -> None:
+        self.raw.execute("SET CONSTRAINTS ALL IMMEDIATE")
+
+    def reflect(self, table: Table) -> list[Field]:
+        cursor = psycopg.Cursor(self.raw, row_factory=psycopg.rows.tuple_row)
+        return [
+            Field(
+                name,
+                {"S": "text", "A": "array"}.get(family) or _KINDS.get(declared, "other"),
+                has_default=default,
+            )
+            for name, declared, family, default in cursor.execute(_COLUMNS, [table.sql])
+        ]
+
+    def retype(self, table: Table, changed: Sequence[Field]) -> None:
+        # By way of text, as a float cast straight to numeric keeps only 15 digits.
+        changes = (
+            f"ALTER {quote(f.name)} TYPE {self.type_of(f)} "
+            f"USING {quote(f.name)}::text::{self.type_of(f)}"
+            for f in changed
+        )
+        self.raw.execute(f"ALTER TABLE {table.sql} {', '.join(changes)}")
+
+    def is_native(self, column: Column, kind: str, target: Field) -> bool:
+        # Polars and psycopg spell a bool and a float differently, but mean the same.
+        return kind not in ("bool", "float") or target.kind == kind
+
+    def store(self, value: Any, kind: str, target: Field) -> str:
+        if kind == "bytes":
+            return f"\\x{value.hex()}"
+        if kind == "duration":
+            return f"{value.days} days +{value.seconds}.{value.microseconds:06} seconds"
+        if target.kind == "array" and isinstance(value, list):
+            dumper = Transformer().get_dumper(value, PyFormat.TEXT)
+            return bytes(dumper.dump(value) or b"").decode()
+        return cell_text(value)
+
+    def load(
+        self, table: Table, columns: Mapping[str, Column], upsert: Upsert | None
+    ) -> dict[int, Reject]:
+        refused: dict[int, Reject] = {}
+        count = len(next(iter(columns.values())))
+        if upsert:
+            self.raw.execute(
+                f"CREATE TABLE {_SPARE} AS SELECT {listed(columns)} FROM {table.sql} WITH NO DATA"
+            )
+        pending = [range(count)]
+        while pending:
+            self.check()
+            rows = pending.pop()
+            self.raw.execute("SAVEPOINT fanfold_rows")
+            try:
+                part = {name: column[rows.start : rows.stop] for name, column in columns.items()}
+                if upsert:
+                    self._upsert(table, part, upsert)
+                else:
+                    self._copy(table.sql, part)
+            except _ROW_ERRORS as error:
+                self.raw.execute("ROLLBACK TO fanfold_rows")
+                if len(rows) == 1:
+                    refused[rows.start] = _verdict(error)
+                else:
+                    size = -(-len(rows) // _PARTS)
+                    pending += [rows[n : n + size] for n in reversed(range(0, len(rows), size))]
+            self.raw.execute("RELEASE fanfold_rows")
+        if upsert:
+            self.raw.execute(f"DROP TABLE {_SPARE}")
+        return refused
+
+    def _copy(self, target: str, columns: Mapping[str, Column]) -> None:
+        statement = f"COPY {target} ({listed(columns)}) FROM STDIN"
+        if (data := _as_csv(list(columns.values()))) is not None:
+            with self.raw.cursor().copy(f"{statement} (FORMAT csv, ENCODING 'UTF8')") as copy:
+                copy.write(data)
+            return
+        with self.raw.cursor().copy(statement) as copy:
+            for row in zip(*map(cols.values, columns.values()), strict=True):
+                copy.write_row(row)
+
+    def _upsert(self, table: Table, columns: Mapping[str, Column], upsert: Upsert) -> None:
+        start = f"INSERT INTO {table.sql} AS stored ({listed(columns)}) OVERRIDING SYSTEM VALUE"
+        end = upsert.clause(list(columns))
+        keys = list(zip(*(cols.values(columns[name]) for name in upsert.key), strict=True))
+        if len(set(keys)) == len(keys) > 100:
+            self._copy(_SPARE, columns)
+            self.raw.execute(f"{start} SELECT * FROM {_SPARE} {end}; TRUNCATE {_SPARE}")
+            return
+        # One statement may not change a row twice.
+        marks = ", ".join(f"${n + 1}" for n in range(len(columns)))
+        texts = (
+            [v if v is None else cell_text(v) for v in cols.values(c)] for c in columns.values()
+        )
+        rows = zip(*texts, strict=True)
+        psycopg.RawCursor(self.raw).executemany(f"{start} VALUES ({marks}) {end}", rows)
+
+
+def _as_csv(columns: Sequence[Column]) -> memoryview | None:
+    """The rows as Polars writes them, where that pays. Only a null is unquoted and empty."""
+    if len(columns[0]) < 100 or not any(map(cols.is_series, columns)):
+        return None
+    series = {str(number): cols.exact_series(column) for number, column in enumerate(columns)}
+    if any(each is None for each in series.values()):
+        return None
+    file = io.BytesIO()
+    pl.DataFrame(series).write_csv(file, include_header=False, quote_style="non_numeric")
+    return file.getbuffer()
+
+
+def _verdict(error: Exception) -> Reject:
+    if not isinstance(error, psycopg.Error) or not error.diag.message_primary:
+        return Reject(str(error), Category.INVALID_FORMAT)
+    told = error.diag
+    reason = str(told.message_primary)
+    if isinstance(error, errors.NotNullViolation):
+        return Reject(reason, Category.MISSING_DATA)
+    if isinstance(error, psycopg.DataError):
+        column = (told.context or "").partition(", column ")[2].partition(': "')[0]
+        return Reject(f"{column}: {reason}".removeprefix(": "), Category.INVALID_FORMAT)
+    detail = told.message_detail or ""
+    return Reject(f"{reason}: {detail}" if "=" in detail[:200] else reason, Category.RUNTIME_ERROR)

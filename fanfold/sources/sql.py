@@ -1,0 +1,152 @@
+"""The source for a database query."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any
+
+from fanfold.databases.database import Address, Database
+from fanfold.databases.kinds import kind_of, plain
+from fanfold.databases.spool import Spool
+from fanfold.databases.transaction import Traffic
+from fanfold.engine.context import Context
+from fanfold.engine.errors import SourceError, UsageError
+from fanfold.engine.schema import Schema
+from fanfold.engine.source import Block, Parsed, Reading, ReadyBlock, Source
+from fanfold.sources.header import column_names
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+_MOST_ROWS = 5_000
+
+
+class SqlSource(Source):
+    """See `fanfold.sql`."""
+
+    kind = "sql"
+
+    def __init__(self, database: Address, query: Any, params: Mapping[str, Any] | None) -> None:
+        if params is not None and not isinstance(params, Mapping):
+            raise UsageError('params takes names, as in "... where id = :id", {"id": 7}.')
+        self.database, self.query, self.params = Database(database), query, dict(params or {})
+        self.name = self.database.name
+
+    def open(self, context: Context) -> Reading:
+        file = self.database.file
+        if file and not os.path.exists(file):  # SQLite would make it
+            raise SourceError(f"There is no database at {os.path.abspath(file)}.")
+        query = _Query(self, context)
+        traffic = Traffic.on(self.database, context)
+        traffic.queries.append(query.drain)
+        if traffic.exclusive:
+            traffic.clear()
+        return Reading(self._blocks(query, context), Schema(query.names, open=False))
+
+    def _blocks(self, query: _Query, context: Context) -> Generator[Block, None, None]:
+        line = 1
+        while columns := query.next():
+            start, count = 0, len(columns[0])
+            while start < count:
+                fitting = max(context.pace.least_rows, context.pace.size // query.row_bytes)
+                stop = min(count, start + fitting)
+                data = {
+                    n: column[start:stop] for n, column in zip(query.names, columns, strict=True)
+                }
+                span = stop - start
+                parsed = Parsed(dict(data), range(line, line + span))
+                weight = span * query.row_bytes
+                yield ReadyBlock(source=self.name, span=span, weight=weight, parsed=parsed)
+                start, line = stop, line + span
+
+
+class _Query:
+    """A running query, whose rows come from the server a part at a time."""
+
+    def __init__(self, source: SqlSource, context: Context) -> None:
+        self._source, self._context = source, context
+        self._lock, self._stack = threading.Lock(), ExitStack()
+        self._readers: dict[int, Callable[[Any], Any]] = {}
+        self._count, self.row_bytes = 16, 64
+        context.cleanup.callback(self._close)
+        with source.database.blamed(SourceError, f"Could not read {source.name}"):
+            connection = self._stack.enter_context(source.database.connect())
+            if not connection.in_transaction():
+                self._stack.callback(connection.rollback)
+            statement, params = self._statement(connection)
+            options = {"stream_results": True, "max_row_buffer": _MOST_ROWS}
+            self._result = connection.execute(statement, params, execution_options=options)
+            self._stack.callback(self._result.close)
+            if not self._result.returns_rows:
+                raise SourceError(f"The query on {source.name} gives no rows. Give a SELECT.")
+        self.names = tuple(column_names(list(self._result.keys())))
+        self._parts: Iterator[list[list[Any]]] = self._fetch()
+
+    def _statement(self, connection: Connection) -> tuple[Any, dict[str, Any]]:
+        import sqlalchemy as sa
+
+        query, params = self._source.query, self._source.params
+        if not isinstance(query, str):
+            return query, params
+        statement = sa.text(query)
+        params = {name: plain(value) for name, value in params.items()}
+        if connection.dialect.driver == "pysqlite":
+            from fanfold.databases import sqlite
+
+            params = {name: _for_sqlite(value) for name, value in params.items()}
+            bare = re.sub(r"(?<![:\w\\]):\w+", "(NULL)", query)  # a view takes no parameters
+            declared = sqlite.declared_types(connection.connection.driver_connection, bare)
+            self._readers = {n: r for n, r in enumerate(map(sqlite.reader, declared)) if r}
+        lists = [name for name, value in params.items() if isinstance(value, list)]
+        return statement.bindparams(*(sa.bindparam(n, expanding=True) for n in lists)), params
+
+    def _fetch(self) -> Iterator[list[list[Any]]]:
+        source = self._source
+        with source.database.blamed(SourceError, f"Could not read {source.name}"):
+            while rows := self._result.fetchmany(self._count):
+                columns = list(map(list, zip(*rows, strict=True)))
+                for number, read in self._readers.items():
+                    columns[number] = list(map(read, columns[number]))
+                self.row_bytes = _row_bytes(rows)
+                fitting = self._context.pace.largest // self.row_bytes
+                self._count = max(1, min(_MOST_ROWS, fitting, 8 * self._count))
+                yield columns
+            self._stack.close()
+
+    def next(self) -> list[list[Any]] | None:
+        """The columns of some more rows."""
+        with self._lock:
+            return next(self._parts, None)
+
+    def drain(self) -> None:
+        """Move the remaining rows to disk, and let the connection go."""
+        with self._lock:
+            spool = Spool(self._context)
+            for part in self._parts:
+                self._context.check()
+                spool.put(part)
+            self._parts = iter(spool)
+
+    def _close(self) -> None:
+        if self._lock.acquire(timeout=0.2):  # else the producer still waits for the server
+            with suppress(Exception):  # the connection may be lost
+                self._stack.close()
+            self._lock.release()
+
+
+def _for_sqlite(value: Any) -> Any:
+    from fanfold.databases.sqlite import stored
+
+    if isinstance(value, list):
+        return list(map(_for_sqlite, value))
+    return None if value is None else stored(plain(value), kind_of(plain(value)))
+
+
+def _row_bytes(rows: Sequence[Sequence[Any]]) -> int:
+    sample = rows[:: 1 + len(rows) // 16]
+    return 8 + sum(sys.getsizeof(cell) for row in sample for cell in row) // len(sample)
