@@ -1,0 +1,25 @@
+"""A notebook shows a pipeline's first rows unasked. That must not use up an input."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from fanfold.engine.errors import SourceError
+
+_GLANCING: ContextVar[bool] = ContextVar("glancing", default=False)
+
+
+@contextmanager
+def glancing() -> Iterator[None]:
+    """Mark the runs inside as ones that nobody asked for."""
+    token = _GLANCING.set(True)
+    try:
+        yield
+    finally:
+        _GLANCING.reset(token)
+
+
+def refuse_glance(name: str) -> None:
+    """A source calls this before it touches an input that can be read only once."""
+    if _GLANCING.get():
+        raise SourceError(f"No rows are shown, as {name} can be read only once.")
