@@ -12,6 +12,8 @@ from fanfold.engine.errors import brief
 from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, is_async
+from fanfold.engine.translate.reader import read
+from fanfold.engine.translate.tree import Formula, Untranslatable
 
 #: What the function returns: the row to pass on, whether to keep the row, or a column's value.
 Kind = Literal["row", "test", "field"]
@@ -24,6 +26,7 @@ class RowCall(Step):
     """The function and what is proved of it. Neighbouring calls run in one `RowLoop`."""
 
     per_row = True
+    hindrance = "it was not placed"  #: why it is not translated; `placing` speaks first
 
     def __init__(
         self, kind: Kind, function: Callable[[Row], Any], label: str, target: str = ""
@@ -36,20 +39,38 @@ class RowCall(Step):
         escapes = access is not None and access.returns_row and self.kind != "row"
         return None if escapes else access
 
+    def formula(self) -> Formula:
+        """What the function computes. Raises Untranslatable if that isn't known."""
+        if type(self).caller is not RowCall.caller:
+            raise Untranslatable("its step calls it in a way of its own")
+        return read(self.function, self.kind, self.target)
+
+    @property
+    def translated(self) -> bool:
+        """Whether the bound call runs on columns."""
+        return not self.hindrance
+
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.access = access = None if context.settings.debug else self.prove()
         if self.kind == "field":
             self.target = schema.target(self.target)
+        try:
+            self.formula()
+        except Untranslatable as reason:
+            self.hindrance = str(reason)
+        self.per_row = not self.translated
         if access is None or (self.kind == "row" and access.returns_other):
             schema = schema.opened()
         added = [self.target] if self.kind == "field" else []
         return schema.plus(*(access.writes if access else ()), *added)
 
     def how(self) -> str:
+        if self.translated:
+            return "on columns"
         if self.access is None or self.access.reads_all:
-            return "row by row, with every column"
+            return f"row by row, with every column: {self.hindrance}"
         keys = self.access.reads | self.access.writes
-        return f"row by row, with only {', '.join(keys) or 'its result'}"
+        return f"row by row, with only {', '.join(keys) or 'its result'}: {self.hindrance}"
 
     def caller(self, context: Context) -> Callable[[Row], Any]:
         """The function as one that can be called without `await`."""

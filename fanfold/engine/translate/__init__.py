@@ -1,0 +1,7 @@
+"""Runs simple Python functions on whole columns, with Python's exact answers.
+
+    bytecode -> `reader` -> a `tree.Formula` -> `evaluate` -> answers, and the rows in doubt
+
+`step` sends the rows in doubt through the real function. `placing` decides, from a function's
+neighbours, whether it may be translated and whether it may leave the calling thread.
+"""

@@ -1,0 +1,78 @@
+"""Decides from a function's neighbours whether it may be translated, and where it may run.
+
+Neighbouring functions take each row in turn. One that is not translated may do anything, such
+as change a variable that another reads. So only those at the front of their group are
+translated, and they may capture variables only if the whole group is.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from itertools import groupby
+from types import FunctionType
+from typing import Any, TypeVar
+
+from fanfold.engine.calls import RowCall
+from fanfold.engine.context import Context
+from fanfold.engine.save import Save
+from fanfold.engine.translate.tree import Untranslatable
+
+T = TypeVar("T")
+
+
+def placed(nodes: Sequence[T], context: Context) -> list[T]:
+    """A plan's nodes, with a copy of each call that knows what its neighbours allow."""
+    found: list[Any] = [copy.copy(node) if isinstance(node, RowCall) else node for node in nodes]
+    capturing: list[RowCall] = []
+    for are_calls, group in groupby(found, lambda node: isinstance(node, RowCall)):
+        if are_calls and not context.settings.debug:
+            capturing += _place(list(group))
+    if capturing and _is_quiet([node for node in found if node not in capturing], context):
+        for call in capturing:
+            call.portable = True
+    return found
+
+
+def _place(calls: list[RowCall]) -> list[RowCall]:
+    """Mark one group of neighbours. Gives those that only their captured variables hold back."""
+    captured = list(map(_captured, calls))
+    opaque = next((c for c, names in zip(calls, captured, strict=True) if names is None), None)
+    hindrance = ""
+    capturing: list[RowCall] = []
+    for call, names in zip(calls, captured, strict=True):
+        if names and opaque and not hindrance:
+            call.hindrance = f"{opaque.label} might change {names[0]}"
+        else:
+            call.hindrance = hindrance
+        if names is None or call.hindrance:
+            hindrance = hindrance or f"it shares a loop with {call.label}"
+        elif names or capturing:
+            capturing.append(call)
+        call.portable = not hindrance and not capturing
+        if call.portable and isinstance(function := call.function, FunctionType):
+            call.function = _detached(function)
+    return capturing
+
+
+def _captured(call: RowCall) -> tuple[str, ...] | None:
+    try:
+        return call.formula().captured
+    except Untranslatable:
+        return None
+
+
+def _detached(function: FunctionType) -> FunctionType:
+    """A function that needs nothing but built-ins, so that a worker need not import its module."""
+    return FunctionType(function.__code__, {"__name__": "__main__"})
+
+
+def _is_quiet(nodes: list[Any], context: Context) -> bool:
+    """Whether none of the user's code runs among the rows, and all of it is in this process."""
+    if not (nodes and isinstance(save := nodes[-1], Save)):
+        return False  # whoever takes the rows may do anything
+    return (
+        all(destination.encoder() for destination in save.destinations)
+        and all(getattr(node, "portable", False) for node in nodes[:-1])
+        and all(handler.quiet for handler in context.handlers)
+    )

@@ -1,0 +1,388 @@
+"""Reads a function's bytecode into a formula, by running it on symbols.
+
+At a branch both ways are run, up to where they meet, and what differs becomes a `Choice`.
+An instruction that is not known here leaves the function alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from fanfold.engine.bytecode import Op, instructions, outer_value, successors
+from fanfold.engine.translate import symbols
+from fanfold.engine.translate.symbols import ROW, Method, Outside, Symbol, apply, node, operand
+from fanfold.engine.translate.tree import (
+    MEANINGS,
+    REJECT,
+    Apply,
+    Cell,
+    Choice,
+    Const,
+    Formula,
+    Has,
+    Node,
+    Untranslatable,
+    outcomes,
+)
+
+MOST_INSTRUCTIONS = 1000  # over all paths and helpers
+_VARIADIC = 0x04 | 0x08
+_NONE, _TRUE, _FALSE = Const(None), Const(True), Const(False)
+_UNARY = {"UNARY_NOT": "not", "UNARY_NEGATIVE": "neg", "TO_BOOL": "bool", "FORMAT_SIMPLE": "str"}
+_BUILDS = {"BUILD_STRING": "concat", "BUILD_TUPLE": "tuple", "BUILD_LIST": "list"}
+_SEQUENCES = ("tuple", "list", "split", "partition")
+
+
+def read(function: Callable[..., Any], kind: str, target: str = "") -> Formula:
+    """The formula of a `RowCall`'s function, with its captured variables as they are now.
+
+    >>> read(lambda row: row["qty"] * 2, "field", "twice").writes["twice"].op
+    '*'
+    """
+    reader, path = _Reader(), _Path()
+    try:
+        result = node(reader.call(function, [ROW], path, drops=kind == "row"))
+        if kind == "row":
+            keep = _passes(result, {})
+        elif path.writes:
+            raise Untranslatable("it changes the row")
+        elif kind == "test":
+            keep = operand(result)
+        else:
+            keep, path.writes = _TRUE, {target: _cell_value(result)}
+    except RecursionError:
+        raise Untranslatable("it is too long") from None
+    return Formula(path.writes, keep, Apply("all", tuple(path.effects)), tuple(reader.captured))
+
+
+def _passes(result: Node, known: dict[Node, Node]) -> Node:
+    if isinstance(result, Choice):
+        if result not in known:
+            arms = (_passes(arm, known) for arm in (result.then, result.otherwise))
+            known[result] = Choice(result.test, *arms)
+        return known[result]
+    if result is ROW or result is REJECT:
+        return _TRUE if result is ROW else REJECT
+    if isinstance(result, Const) and result.value is None:
+        return _FALSE
+    raise Untranslatable("it returns something other than its row")
+
+
+def _cell_value(item: Symbol) -> Node:
+    for found in outcomes(operand(item)):
+        if isinstance(found, Apply) and found.op in _SEQUENCES:
+            raise Untranslatable("it puts a list or a tuple in a cell")
+    return node(item)
+
+
+@dataclass
+class _Path:
+    """The state of one way through a function."""
+
+    stack: list[Symbol] = field(default_factory=list)
+    variables: dict[str, Symbol] = field(default_factory=dict)
+    writes: dict[str, Node] = field(default_factory=dict)
+    effects: list[Node] = field(default_factory=list)
+
+    def fork(self) -> _Path:
+        return _Path(list(self.stack), dict(self.variables), dict(self.writes))
+
+    def pop(self, count: int) -> list[Symbol]:
+        return [self.stack.pop() for _ in range(count)][::-1]
+
+    def evaluate(self, item: Symbol) -> None:
+        """Note a value that may never be used."""
+        if isinstance(item, Method):
+            raise Untranslatable(f"it uses {item.name}")
+        if isinstance(item, Apply | Choice | Cell) and item is not ROW:
+            self.effects.append(item)
+
+    def join(self, test: Node, then: _Path, otherwise: _Path) -> None:
+        """Become the two paths that were forked from this one."""
+
+        def either(a: Symbol, b: Symbol) -> Any:
+            return a if a is b else Choice(test, node(a), node(b))
+
+        self.stack = [either(a, b) for a, b in zip(then.stack, otherwise.stack, strict=True)]
+        shared = then.variables.keys() & otherwise.variables.keys()
+        self.variables = {n: either(then.variables[n], otherwise.variables[n]) for n in shared}
+        names = [*(then.writes | otherwise.writes)]
+        common = [name for name in then.writes if name in otherwise.writes]
+        ordered = common == [name for name in otherwise.writes if name in then.writes]
+        for path in (then, otherwise):
+            # A key that one path leaves alone must be there already, so it has its place.
+            kept = {name: Cell(name) for name in names if name not in path.writes}
+            path.writes |= kept
+            path.effects += kept.values()
+        if not ordered:
+            raise Untranslatable("its branches set keys in different orders")
+        self.writes = {name: either(then.writes[name], otherwise.writes[name]) for name in names}
+        arms = (Apply("all", tuple(path.effects)) for path in (then, otherwise))
+        self.effects.append(Choice(test, *arms))
+
+
+@lru_cache(maxsize=256)
+def _meetings(code: CodeType) -> list[int]:
+    """For each instruction, the first that every way from it passes: at the latest, the end."""
+    ops = instructions(code)
+    meetings = [len(ops)] * len(ops)
+    for at in reversed(range(len(ops))):
+        ways = set(successors(ops, at))
+        if any(way <= at for way in ways):
+            raise Untranslatable("it has a loop")
+        while len(ways) > 1:
+            ways.remove(first := min(ways))
+            ways.add(meetings[first])
+        meetings[at] = min(ways, default=len(ops))
+    return meetings
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.captured: dict[str, None] = {}
+        self.budget = MOST_INSTRUCTIONS
+
+    def capture(self, value: Any, name: str) -> Symbol:
+        self.captured[name] = None
+        return symbols.symbol(value, name)
+
+    def call(self, function: Any, args: list[Symbol], path: _Path, drops: bool = False) -> Symbol:
+        """Run a plain function. `drops` says that only a row that it returns lives on."""
+        if type(function) is MethodType:
+            function, args = function.__func__, [self.capture(function.__self__, "self"), *args]
+        if type(function) is not FunctionType:
+            raise Untranslatable("it is not a plain function")
+        code, defaults = function.__code__, function.__defaults__ or ()
+        names = code.co_varnames[: code.co_argcount]
+        missing = len(names) - len(args)
+        if code.co_flags & _VARIADIC or code.co_kwonlyargcount or not 0 <= missing <= len(defaults):
+            raise Untranslatable(f"the arguments of {code.co_name} are not plain")
+        if any(op.name == "RETURN_GENERATOR" for op in instructions(code)):
+            raise Untranslatable("it is async, or it yields")
+        if any(op.name == "FOR_ITER" or op.name == "GET_ITER" for op in instructions(code)):
+            raise Untranslatable("it has a loop")
+        if any(op.handler is not None for op in instructions(code)):
+            raise Untranslatable("it has a try or a with")
+        for arg in args:
+            path.evaluate(arg)
+        args = args + [*map(self.capture, defaults[len(defaults) - missing :], names[len(args) :])]
+        inner = _Path([], dict(zip(names, args, strict=True)), path.writes, path.effects)
+        _Frame(self, function, drops).run(inner, 0, len(instructions(code)))
+        path.writes = inner.writes
+        return inner.stack.pop()
+
+
+class _Frame:
+    """One call of one function."""
+
+    def __init__(self, reader: _Reader, function: FunctionType, drops: bool) -> None:
+        self._reader, self._function, self._drops = reader, function, drops
+        self._ops, self._meetings = instructions(function.__code__), _meetings(function.__code__)
+        self._keywords = False
+
+    def run(self, path: _Path, at: int, until: int) -> None:
+        """Take a path up to an instruction. At the end, its stack holds only the result."""
+        while at < until:
+            self._reader.budget -= 1
+            if self._reader.budget < 0:
+                raise Untranslatable("it is too long")
+            op = self._ops[at]
+            if op.name == "RETURN_VALUE" or op[:2] == ("RAISE_VARARGS", 1):
+                result = path.stack.pop()
+                if op.name != "RETURN_VALUE":
+                    result = REJECT if result is REJECT else symbols.call(result, [])
+                    path.evaluate(REJECT)
+                for item in path.stack:
+                    path.evaluate(item)
+                path.stack, path.variables = [result], {}
+            elif op.jump is None:
+                self._execute(op, path)
+            elif op.name != "JUMP":
+                self._branch(path, at, op.jump)
+            at = self._meetings[at]
+
+    def _branch(self, path: _Path, at: int, jump: int) -> None:
+        name, meeting = self._ops[at].name, self._meetings[at]
+        if not name.startswith(("POP_JUMP_IF_", "JUMP_IF_")):
+            raise Untranslatable(f"it uses the instruction {name}")
+        test = operand(path.stack.pop())
+        stays, jumps = path.fork(), path.fork()
+        if name.endswith("_OR_POP"):
+            jumps.stack.append(test)
+        self.run(stays, at + 1, meeting)
+        self.run(jumps, jump, meeting)
+        if meeting == len(self._ops):
+            for lost, other in ((stays, jumps), (jumps, stays)):
+                results = outcomes(node(lost.stack[0]))
+                if REJECT in lost.effects or (self._drops and ROW not in results):
+                    lost.writes = dict(other.writes)
+                    break
+        if name.endswith("NONE"):
+            test = apply("is", test, _NONE)
+        negated = "FALSE" in name or "NOT_NONE" in name
+        path.join(test, *((stays, jumps) if negated else (jumps, stays)))
+
+    def _execute(self, op: Op, path: _Path) -> None:
+        stack, arg = path.stack, op.arg
+        match op.name:
+            case "COPY_FREE_VARS":
+                pass
+            case "STORE_FAST":
+                path.variables[arg] = stack.pop()
+                path.evaluate(path.variables[arg])
+            case "POP_TOP":
+                path.evaluate(stack.pop())
+            case "SWAP":
+                stack[-1], stack[-arg] = stack[-arg], stack[-1]
+            case "STORE_SUBSCR":
+                value, whole, index = path.pop(3)
+                if whole is not ROW:
+                    raise Untranslatable("it changes something other than its row")
+                path.writes[symbols.key(index)] = _cell_value(value)
+                path.evaluate(value)
+            case "UNPACK_SEQUENCE":
+                whole = stack.pop()
+                fits = apply("==", apply("len", whole), Const(arg))
+                path.evaluate(Choice(fits, _NONE, REJECT))
+                if isinstance(whole, Const) and type(whole.value) not in (tuple, list):
+                    raise Untranslatable("it unpacks what has no order")
+                stack += [apply("item", whole, Const(n)) for n in reversed(range(arg))]
+            case "KW_NAMES":
+                self._keywords = True
+            case _:
+                stack.append(self._value(op, path))
+
+    def _value(self, op: Op, path: _Path) -> Symbol:
+        """Run an instruction that leaves one value."""
+        stack, arg = path.stack, op.arg
+        match op.name:
+            case "LOAD_CONST":
+                return symbols.symbol(arg)
+            case "LOAD_FAST":
+                if arg not in path.variables:
+                    raise Untranslatable(f"{arg} may have no value")
+                return path.variables[arg]
+            case "LOAD_GLOBAL" | "LOAD_DEREF":
+                value = outer_value(self._function, op)
+                built_in = op.name == "LOAD_GLOBAL" and arg not in self._function.__globals__
+                return (symbols.symbol if built_in else self._reader.capture)(value, arg)
+            case "LOAD_ATTR":
+                return symbols.attribute(stack.pop(), arg)
+            case "COPY":
+                return stack[-arg]  # type: ignore[no-any-return]
+            case "BINARY_SUBSCR":
+                whole, index = path.pop(2)
+                if whole is ROW:
+                    return path.writes.get(symbols.key(index)) or Cell(symbols.key(index))
+                return symbols.subscript(whole, index)
+            case "BINARY_SLICE":
+                return symbols.sliced(*path.pop(3))
+            case "BUILD_SLICE" if arg == 2:
+                return apply("slice", *path.pop(2))
+            case "BUILD_SLICE":
+                raise Untranslatable("it has a slice with a step")
+            case "BINARY_OP" | "COMPARE_OP":
+                return _binary(op, *path.pop(2))
+            case "IS_OP" | "CONTAINS_OP":
+                found = (_is if op.name == "IS_OP" else _in)(path, *path.pop(2))
+                return apply("not", found) if arg else found
+            case "CALL" | "CALL_KW":
+                self._keywords |= op.name == "CALL_KW" and bool(stack.pop())
+                return self._call(path, *path.pop(arg + 1))
+            case "FORMAT_VALUE" if arg[0] in (None, str):
+                spec = stack.pop() if arg[1] else Const("")
+                return symbols.formatted(apply("str", stack.pop()) if arg[0] else stack.pop(), spec)
+            case "CONVERT_VALUE" if arg is str:
+                return apply("str", stack.pop())
+            case "FORMAT_WITH_SPEC":
+                return symbols.formatted(*path.pop(2))
+            case "BUILD_SET" if arg == 0:
+                return Const(frozenset())
+            case "LIST_EXTEND" | "SET_UPDATE" if arg == 1:
+                return _literal(list if op.name == "LIST_EXTEND" else set, *path.pop(2))
+            case "BUILD_SET":
+                return Const(set(_constants(path.pop(arg))))
+            case "BUILD_MAP":
+                items = _constants(path.pop(2 * arg))
+                return Const(dict(zip(items[::2], items[1::2], strict=True)))
+            case "BUILD_CONST_KEY_MAP":
+                keys = stack.pop()
+                if isinstance(keys, Const):
+                    return Const(dict(zip(keys.value, _constants(path.pop(arg)), strict=True)))
+            case name if name in _UNARY:
+                return apply(_UNARY[name], stack.pop())
+            case name if name in _BUILDS:
+                return apply(_BUILDS[name], *path.pop(arg))
+            case "STORE_GLOBAL" | "STORE_DEREF":
+                raise Untranslatable(f"it changes {arg}")
+        raise Untranslatable(f"it uses the instruction {op.name}")
+
+    def _call(self, path: _Path, function: Symbol, *args: Symbol) -> Symbol:
+        keywords, self._keywords = self._keywords, False
+        if symbols.is_refusal(function):
+            return symbols.call(function, list(args))
+        if keywords:
+            raise Untranslatable("it passes a keyword argument")
+        if isinstance(function, Method) and function.owner is ROW:
+            if function.name != "get" or len(args) not in (1, 2):
+                raise Untranslatable(f"it calls the row's {function.name}")
+            name, default = symbols.key(args[0]), operand((*args, _NONE)[1])
+            path.evaluate(default)
+            return path.writes.get(name) or Cell(name, default)
+        if isinstance(function, Outside) and type(function.value) in (FunctionType, MethodType):
+            try:
+                return self._reader.call(function.value, list(args), path)
+            except Untranslatable:
+                raise Untranslatable(f"it calls {function.name}") from None
+        return symbols.call(function, list(args))
+
+
+def _binary(op: Op, left: Symbol, right: Symbol) -> Node:
+    name = op.arg.removesuffix("=") if op.name == "BINARY_OP" else op.arg
+    if name not in MEANINGS:
+        raise Untranslatable(f"it uses {op.arg}")
+    if name != op.arg and not all(map(_is_scalar, outcomes(operand(left)))):
+        raise Untranslatable("it changes a container")
+    return apply(name, left, symbols.constant(right, "an exponent") if name == "**" else right)
+
+
+def _is_scalar(found: Node) -> bool:
+    if isinstance(found, Const):
+        return type(found.value) not in (list, set, dict)
+    if isinstance(found, Cell):
+        return found.default is None or all(map(_is_scalar, outcomes(found.default)))
+    if isinstance(found, Apply) and found.op in ("+", "-", "*", "slice", "item", "get"):
+        return all(_is_scalar(one) for arg in found.args for one in outcomes(arg))
+    return not (isinstance(found, Apply) and found.op in _SEQUENCES)
+
+
+def _is(path: _Path, left: Symbol, right: Symbol) -> Node:
+    if isinstance(right, Const) and (right.value is None or type(right.value) is bool):
+        return apply("is", left, right)
+    raise Untranslatable("it uses `is` on a value")
+
+
+def _in(path: _Path, item: Symbol, container: Symbol) -> Node:
+    if container is not ROW:
+        return apply("in", item, container)
+    return _TRUE if symbols.key(item) in path.writes else Has(symbols.key(item))
+
+
+def _constants(items: Sequence[Symbol]) -> list[Any]:
+    """The values in a dict or set that is written out."""
+    values = [item.value for item in items if isinstance(item, Const) and not item.name]
+    if len(values) < len(items) or not isinstance(symbols.symbol(values), Const):
+        raise Untranslatable("it builds a dict or a set")
+    return values
+
+
+def _literal(kind: type, empty: Symbol, items: Symbol) -> Node:
+    """A long list or set of constants, which Python builds by extending an empty one."""
+    fresh = empty.args == () if isinstance(empty, Apply) else getattr(empty, "value", 0) == set()
+    if not (fresh and isinstance(items, Const) and type(items.value) in (tuple, frozenset)):
+        raise Untranslatable("it builds a list or a set")
+    return Const(kind(items.value), items.name)
