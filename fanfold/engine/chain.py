@@ -12,10 +12,10 @@ from fanfold.engine.calls import RowCall
 from fanfold.engine.context import Context
 from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.numbering import follow, highest
-from fanfold.engine.rowloop import RowLoop
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block
 from fanfold.engine.step import INSIDE, Step
+from fanfold.engine.translate.step import joined
 
 
 def bind(steps: Iterable[Step], schema: Schema, context: Context) -> tuple[list[Step], Schema]:
@@ -40,7 +40,7 @@ class Chain:
         for are_calls, group in groupby(steps, lambda step: isinstance(step, RowCall)):
             found = list(group)
             self.steps += (
-                [RowLoop([s for s in found if isinstance(s, RowCall)])] if are_calls else found
+                joined([s for s in found if isinstance(s, RowCall)]) if are_calls else found
             )
         self._unfinished = enumerate(self.steps)
         self._discarding = False

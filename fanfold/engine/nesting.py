@@ -8,16 +8,17 @@ owner, as in `join(id) > as_int(id)`.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
+from fanfold.engine.batch import EMPTY
 from fanfold.engine.context import Context
+from fanfold.engine.errors import UsageError
 from fanfold.engine.flow import Flow, bind_inline, source_of
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.pace import Pace
 from fanfold.engine.plan import Plan, expand
-from fanfold.engine.pool import Pool
 from fanfold.engine.schema import Schema
 from fanfold.engine.sink import Outlet
 from fanfold.engine.step import INSIDE
@@ -117,6 +118,7 @@ class Inflow(Nest):
         )
         self.ended = False  #: whether all its steps have finished
         self.size: int | None = None  #: of its input, in bytes
+        self.name = ""  #: of its source
         self._late_sinks = False
 
     def bind(self, plan: Plan) -> Schema:
@@ -127,7 +129,7 @@ class Inflow(Nest):
             context.enrol(source.kind, "by block")
             return bind_inline(expand(plan.nodes, context), source.schema(context), context)[1]
         self._flow = Flow(plan, context)
-        self.size = self._flow.reading.size
+        self.size, self.name = self._flow.reading.size, self._flow.source.name
         return self._flow.schema
 
     def open(self, outer: Context) -> None:
@@ -140,7 +142,7 @@ class Inflow(Nest):
         """Whether it has sinks, and so must last until the run commits."""
         return self._late_sinks or any(entry.writes for entry in self.context.entries.values())
 
-    def parcels(self) -> Iterator[Parcel]:
+    def parcels(self) -> Generator[Parcel, None, None]:
         """Read it to the end. Rows keep the `order` that they have in their own flow."""
         context = self.context
         try:
@@ -161,10 +163,6 @@ class Inflow(Nest):
             if not (self.ended and self.writes):
                 self.close()
 
-    def late_sinks(self) -> list[Outlet]:
-        """Its sinks that are in this process."""
-        return [outlet for outlet in self.context.outlets if not isinstance(outlet, Pool)]
-
     def close(self) -> None:
         """Stop its workers, abort what has not been committed, and close its input."""
         self._stop.alone = True
@@ -173,3 +171,67 @@ class Inflow(Nest):
                 outlet.abort()
                 with suppress(ValueError):  # the run's end may close it on another thread too
                     self.context.outlets.remove(outlet)
+
+
+class Turns:
+    """Pipelines that a step opens one after another, while the run is under way."""
+
+    def __init__(self, step: str, context: Context) -> None:
+        self._step, self._context = step, context
+        self._current: Inflow | None = None
+        self._kept = context.cleanup.enter_context(ExitStack())
+        context.cleanup.callback(self._close)
+
+    def _close(self) -> None:
+        if (current := self._current) is not None:
+            current.close()
+
+    def start(self, plan: Plan, owner: str, *, warm: bool = False) -> Inflow:
+        """Bind and open the next one. Take its `parcels` before another starts."""
+        self._current = inflow = Inflow(owner, self._context, goes_on=True)
+        inflow.context.handlers, inflow.context.warm = [], warm or self._context.warm
+        try:
+            inflow.bind(plan)
+            if inflow.context.handlers:
+                raise UsageError(
+                    f"{self._step}: {inflow.name} opens when the run is under way, too late for "
+                    "its on_rejection. Put that on the outer pipeline: it covers the whole run."
+                )
+            inflow.open(self._context)
+        except BaseException:
+            self._current = None
+            inflow.close()
+            raise
+        return inflow
+
+    def parcels(self, inflow: Inflow) -> Generator[Parcel, None, None]:
+        """As `Inflow.parcels`. If it has sinks, they stay open for the run to commit."""
+        held: Parcel | None = None
+        saved = False
+        with closing(inflow.parcels()) as parcels:
+            for parcel in parcels:
+                saved = saved or bool(parcel.ledger.results)
+                if not saved:
+                    yield parcel
+                elif held is None or len(parcel.batch):
+                    # The last result row waits for the end, as a limit may stop at it.
+                    yield from filter(None, [held])
+                    held = parcel
+                else:
+                    held.ledger.absorb(parcel.ledger)
+        if inflow.writes:
+            self._kept.callback(inflow.close)
+            held = held or Parcel(EMPTY, self._context.ledger())
+            elsewhere = self._context.in_worker  # then the collector has yet to claim the files
+            paths = [o.replaces if elsewhere else None for o in inflow.context.outlets]
+            held.ledger.late_sinks = paths
+        self._current = None
+        yield from filter(None, [held])
+
+    def check_whole(self) -> None:
+        """Refuse to end a run in which a `limit` has cut short a pipeline that has sinks."""
+        if self._current is not None and self._current.writes:
+            raise UsageError(
+                f"{self._step}: a limit stopped the reading of {self._current.name} before its "
+                "sinks had all their rows. Use limit(n, halt=False)."
+            )

@@ -11,6 +11,7 @@ from fanfold.engine.errors import ScriptError, UsageError, blame
 from fanfold.engine.rejections import Category
 from fanfold.engine.source import Source
 from fanfold.engine.step import Step
+from fanfold.engine.translate.placing import placed
 
 Factory: TypeAlias = Callable[[], "tuple[Node, ...]"]
 
@@ -70,7 +71,7 @@ def expand(nodes: tuple[Node, ...], context: Context) -> list[Step | Spread]:
             found += expand(_call(node.factory, context, "collect"), context)
         else:
             found.append(node)
-    return found
+    return placed(found, context)
 
 
 def movable(nodes: list[Step | Spread], context: Context, *, parallel: bool) -> list[Step | Spread]:

@@ -1,0 +1,139 @@
+"""A join's right side, held in memory, and the search for the rows that have a key."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
+
+from fanfold.engine import columns as cols
+from fanfold.engine.columns import Column
+from fanfold.engine.lazy import pl
+from fanfold.steps.copies import copied_column, may_change
+from fanfold.steps.keys import hashable, key_column
+
+if TYPE_CHECKING:
+    import polars
+
+_NOT_KEYS = frozenset({None, "", hashable(float("nan"))})
+
+
+class Table:
+    """Rows by their number. One more, numbered `length`, is all None and stands for no match."""
+
+    def __init__(self, keys: Sequence[Column], cells: dict[str, Column]) -> None:
+        self.keys, self.length = list(map(_whole, keys)), len(keys[0])
+        self.names = tuple(cells)
+        self._cells = {n: _whole(cols.concat([column, [None]])) for n, column in cells.items()}
+        self._changeable = {name for name, column in cells.items() if may_change(column)}
+
+    def find(self, keys: Sequence[Column]) -> Column:
+        """For each key, the number of the first row that has it, or `length`."""
+        if any(map(cols.is_series, (*keys, *self.keys))) and self._sorted is not None:
+            found = self._sorted.find(keys)
+            if found is not None:
+                return found
+        return list(map(self._first.get, _plain_keys(keys), repeat(self.length)))
+
+    @cached_property
+    def repeats(self) -> dict[int, list[int]]:
+        """For the first row of each key that several have, the numbers of them all."""
+        if any(map(cols.is_series, self.keys)) and self._sorted and self._sorted.unique:
+            return {}
+        found: dict[int, list[int]] = {}
+        for number, first in enumerate(cols.values(self.find(self.keys))):
+            if first < number:
+                found.setdefault(first, [first]).append(number)
+        return found
+
+    def cells(self, numbers: Column) -> dict[str, Column]:
+        """The columns of these rows. Each gets its own copy of a list or dict."""
+        take = cols.Selection(numbers, mask=False).of
+        columns = self._packed if cols.is_series(numbers) else self._cells
+        return {
+            name: copied_column(take(column)) if name in self._changeable else take(column)
+            for name, column in columns.items()
+        }
+
+    @cached_property
+    def _packed(self) -> dict[str, Column]:
+        return {name: cols.packed(column) for name, column in self._cells.items()}
+
+    @cached_property
+    def _first(self) -> dict[Hashable, int]:
+        keys = _plain_keys(self.keys)
+        first = dict(zip(reversed(keys), reversed(range(self.length)), strict=True))
+        blank: Iterable[Any] = _NOT_KEYS
+        if len(self.keys) > 1:
+            blank = [key for key in first if not _NOT_KEYS.isdisjoint(key)]
+        for key in blank:
+            first.pop(key, None)
+        return first
+
+    @cached_property
+    def _sorted(self) -> _Sorted | None:
+        series = _key_series(self.keys)
+        index = None if series is None else _Sorted(series)
+        return index if index and index.sound else None
+
+
+class _Sorted:
+    """A binary search of the keys' hashes, after which the keys themselves are compared.
+
+    Polars' own join would go through the whole right side again for each block.
+    """
+
+    def __init__(self, keys: list[polars.Series]) -> None:
+        self._keys, self._length = keys, len(keys[0])
+        filled = keys[0].is_not_null()
+        for key in keys:
+            filled &= (key != "").fill_null(False) if key.dtype == pl.String else key.is_not_null()
+        rows = pl.DataFrame({"hash": _hashes(keys)}).with_row_index("row").filter(filled)
+        rows = rows.sort("hash", maintain_order=True).rechunk()
+        self._hashes, self._rows = rows["hash"], rows["row"].cast(pl.Int64)
+        self.unique = self._hashes.n_unique() == len(rows)
+        #: False if there are no keys, or two that differ share a hash: one would hide the other.
+        self.sound = bool(len(rows)) and (
+            self.unique or (self._search(keys) < self._length).sum() == len(rows)
+        )
+
+    def find(self, keys: Sequence[Column]) -> polars.Series | None:
+        """As `Table.find`, or None unless the keys have the types of the table's."""
+        series = _key_series(keys)
+        if series is None:
+            return None
+        if any(key.null_count() == len(key) for key in series):
+            return pl.repeat(self._length, len(series[0]), dtype=pl.Int64, eager=True)
+        same = all(a.dtype == b.dtype for a, b in zip(series, self._keys, strict=True))
+        return self._search(series) if same else None
+
+    def _search(self, keys: list[polars.Series]) -> polars.Series:
+        at = self._hashes.search_sorted(_hashes(keys), "left")
+        rows = self._rows.gather(at.clip(upper_bound=len(self._rows) - 1))
+        equal = [key == own.gather(rows) for key, own in zip(keys, self._keys, strict=True)]
+        for more in equal[1:]:
+            equal[0] &= more
+        return rows.set(~equal[0].fill_null(False), self._length)
+
+
+def _whole(column: Column) -> Column:
+    return column.rechunk() if cols.is_series(column) else column
+
+
+def _plain_keys(columns: Sequence[Column]) -> Sequence[Any]:
+    cells = list(map(key_column, columns))
+    return cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
+
+
+def _key_series(columns: Sequence[Column]) -> list[polars.Series] | None:
+    """The keys as series that Polars compares as Python does. It doesn't floats, for NaN."""
+    found = [series for series in map(cols.exact_series, columns) if series is not None]
+    exact = len(found) == len(columns) and not any(series.dtype.is_float() for series in found)
+    return found if exact else None
+
+
+def _hashes(keys: list[polars.Series]) -> polars.Series:
+    if len(keys) == 1:
+        return keys[0].hash()
+    return pl.DataFrame({str(n): key for n, key in enumerate(keys)}).hash_rows()
