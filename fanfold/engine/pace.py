@@ -5,10 +5,20 @@ SECONDS = 0.05  # of user code in a block
 _GROWTH = 8
 
 
+def _keep_block_memory() -> None:
+    """Have the C library reuse the memory of blocks, and not map it anew for each.
+
+    glibc raises its threshold for mapping to the size of the largest mapping that it has freed,
+    up to 32 MB. These bytes are never touched, so they cost nothing.
+    """
+    bytes(30 << 20)
+
+
 class Pace:
     """Keeps blocks small while rows are slow, so that all workers are busy and runs stop fast."""
 
     def __init__(self) -> None:
+        _keep_block_memory()
         self.largest = LARGEST
         self.least_rows = 1  #: a step that works on many rows at once may raise this
         self.row_bytes = 64  #: as the source last saw

@@ -6,11 +6,13 @@ silently. So a block is checked, and any doubt leaves it to `csv_records`.
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from fanfold.engine.columns import Column, to_series
 from fanfold.engine.lazy import pl
 from fanfold.sources.csv_records import Dialect
+from fanfold.sources.stream import count_byte
 
 if TYPE_CHECKING:
     import polars
@@ -52,40 +54,28 @@ def parse(
 
 
 def _well_formed(data: bytes, dialect: Dialect, frame: polars.DataFrame) -> bool:
-    """Whether quotes stand only around cells, and the cells account for every byte."""
-    quote = dialect.quote if dialect.quote and dialect.quote.encode() in data else None
-    has_cr = b"\r" in data
-    if quote is None and not has_cr:
-        return len(data) == frame.estimated_size() + frame.height * frame.width
-    text = pl.Series([data]).cast(pl.String)
-    s = f"\\x{ord(dialect.separator):02x}"
-    if quote and data.count(quote.encode(), 0, _SAMPLE) * _DENSE > min(len(data), _SAMPLE):
-        q = f"\\x{ord(quote):02x}"
-        cell = f"(?:[^{q}{s}\\r\\n]*|{q}(?:[^{q}]|{q}{q})*{q})"
-        # For thousands of cells the pattern is too large, and raises.
-        return bool(
-            text.str.contains(f"\\A(?:{cell}(?:{s}{cell}){{{frame.width - 1}}}\\r?\\n)*\\z")[0]
-        )
-    markup = 0
-    outside = text
-    if quote:
-        pieces = text.str.split(quote)[0]
-        outside = pieces.gather_every(2)
-        inner = outside[1:-1]
-        escaped = int((inner == "").sum())
-        markup = len(pieces) - 1 - escaped
-        opens = outside[:-1].str.ends_with(dialect.separator) | outside[:-1].str.ends_with("\n")
-        after = outside[1:].str.head(1)
-        closes = (after == dialect.separator) | (after == "\n") | (after == "\r")
-        at_start = int(outside[0] == "")
-        counts = (opens.sum() + escaped + at_start, closes.sum() + escaped)
-        if len(pieces) % 2 == 0 or counts != (len(pieces) // 2, len(pieces) // 2):
+    """Whether quotes stand only around cells, and the cells account for every byte.
+
+    A CR that is no part of a CRLF is left for `_line_numbers` to find.
+    """
+    quote = (dialect.quote or "").encode()
+    cells: list[bytes] = []
+    if quote and quote in data:
+        s, q = (f"\\x{ord(sign):02x}" for sign in (dialect.separator, quote))
+        if data.count(quote, 0, _SAMPLE) * _DENSE > min(len(data), _SAMPLE):
+            cell = f"(?:[^{q}{s}\\r\\n]*|{q}(?:[^{q}]|{q}{q})*{q})"
+            # For thousands of cells this pattern is too large, and Polars raises.
+            block = f"\\A(?:{cell}(?:{s}{cell}){{{frame.width - 1}}}\\r?\\n)*\\z"
+            return bool(pl.Series([data]).cast(pl.String).str.contains(block)[0])
+        # A quote that opens no whole cell is found alone.
+        whole = f"(?<![^{s}\\n]{q})[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}(?=[{s}\\r\\n])"
+        cells = re.findall(f"{q}(?:{whole})?".encode(), data)
+        if quote in cells:
             return False
-    if has_cr:
-        returns = int(outside.str.count_matches("\r", literal=True).sum())
-        if returns != outside.str.count_matches("\r\n", literal=True).sum():
-            return False
-        markup += returns
+    quoted = b"".join(cells)
+    markup = len(cells) + quoted.count(quote) // 2 if cells else 0
+    if b"\r" in data:
+        markup += count_byte(data, b"\r") - quoted.count(b"\r")
     return len(data) == frame.estimated_size() + frame.height * frame.width + markup
 
 

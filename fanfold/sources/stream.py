@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 import select
 import stat
 import time
@@ -18,6 +19,7 @@ from fanfold.sources.inputs import Input
 
 LONGEST = 64 << 20  #: the bytes in one line, or in one quoted cell
 _LEAST = 1 << 16
+_BARE_CR = re.compile(rb"\r(?!\n)")
 _PATIENCE = 0.05  # seconds that whole records wait for more, before they go on as a block
 
 # Undecodable bytes stay undecodable as UTF-8, so that only their record is rejected.
@@ -46,13 +48,15 @@ def check_encoding(encoding: str, errors: str = "strict") -> None:
         raise UsageError(f"encoding={encoding!r}, encoding_errors={errors!r}: {error}.") from None
 
 
+def count_byte(data: bytes, byte: bytes) -> int:
+    """As `data.count(byte)`, in a third of the time: `replace` searches with memchr."""
+    return len(data) - len(data.replace(byte, b""))
+
+
 def count_lines(data: bytes) -> int:
     """The line ends (LF, CRLF or CR) in some bytes."""
-    # `replace` finds single bytes with memchr, three times as fast as `count`.
-    count = len(data) - len(data.replace(b"\n", b""))
-    if b"\r" in data:
-        count += len(data) - len(data.replace(b"\r", b"")) - (count and data.count(b"\r\n"))
-    return count
+    count = count_byte(data, b"\n")
+    return count + len(_BARE_CR.findall(data)) if b"\r" in data else count
 
 
 def last_line_end(data: bytes, start: int, stop: int) -> int:
