@@ -12,14 +12,14 @@ from fanfold.engine.batch import EMPTY, Batch, Origin
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, brief
-from fanfold.engine.ledger import Ledger
+from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_names
 from fanfold.steps.aggregates import Aggregate
 from fanfold.steps.base import label
+from fanfold.steps.holding import holds_all_rows, release
 from fanfold.steps.keys import check_seat, covering_seat, row_keys
-from fanfold.steps.limit import holds_all_rows
 from fanfold.steps.totals import TOTALS, First, Rows, Total
 
 _BATCH = 20_000  # groups that leave together
@@ -58,6 +58,7 @@ class GroupBy(Step):
         return "on columns" if self.aggregates else "row by row, with every column"
 
     def open(self, context: Context) -> None:
+        self._context = context
         self._numbers: defaultdict[Hashable, int] = defaultdict(count().__next__)
         self._origins: tuple[list[int], list[Any], list[Any]] = ([], [], [])
         self._totals: dict[str, Total] = {name: First(self.name, name) for name in self.names}
@@ -101,7 +102,7 @@ class GroupBy(Step):
             else:
                 total.add(groups, cells.get(name, Repeat(True, len(batch))))
 
-    def finish(self) -> Iterator[Batch]:
+    def finish(self) -> Iterator[Parcel]:
         origin = Origin(*self._origins)
         if not self.names and not self._numbers:  # the totals of no rows
             origin = Origin.made(self.name, 1)
@@ -109,5 +110,5 @@ class GroupBy(Step):
                 total.grow(1)
         self._numbers.clear()
         groups = Batch({name: total.results() for name, total in self._totals.items()}, origin)
-        for start in range(0, len(groups), _BATCH):
-            yield groups.slice(start, start + _BATCH)
+        batches = (groups.slice(at, at + _BATCH) for at in range(0, len(groups), _BATCH))
+        yield from release(batches, self._context)

@@ -9,11 +9,7 @@ from fanfold.engine.ledger import Ledger, Tally, upto
 from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step
-
-
-def holds_all_rows(context: Context) -> None:
-    """For `bind` of a step that reads everything first, so that a limit has nothing to stop."""
-    context.shared[Limit] = len(context.entries)
+from fanfold.steps.holding import follows_holder
 
 
 class Limit(Step):
@@ -34,7 +30,7 @@ class Limit(Step):
         )
         # Rows that `sort` has read and counted must be accounted for. With steps in between,
         # halting still spares their work.
-        self.halt = self.halt and context.shared.get(Limit) != len(context.entries) - 1
+        self.halt = self.halt and not follows_holder(context)
         if self.halt:
             context.pace.start_small()
         return schema

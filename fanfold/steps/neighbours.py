@@ -152,6 +152,8 @@ def _listed(result: Any) -> list[tuple[int, Row]] | Reject | None:
     """Each row's identity and a copy of it, as the function may use its dict again."""
     if result is None or type(result) is Reject:
         return result
+    if type(result) is dict:
+        return [(id(result), result.copy())]
     found = []
     many = type(result) is list or (
         isinstance(result, Iterable) and not isinstance(result, Mapping | str | bytes)

@@ -10,15 +10,15 @@ from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, brief
-from fanfold.engine.ledger import Ledger
+from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_function, check_names, function_name
 from fanfold.steps import spill
 from fanfold.steps.base import label
 from fanfold.steps.guarded import each_row, guarded, timed
+from fanfold.steps.holding import holds_all_rows, release
 from fanfold.steps.keys import empty_as_none
-from fanfold.steps.limit import holds_all_rows
 from fanfold.steps.ordering import Ordering
 from fanfold.steps.runs import Keyed, Run, merge
 
@@ -132,7 +132,10 @@ class Sort(Step):
             self._levels[level] = []
             self._spill(merge(runs, self._ordering, self._page), level + 1)
 
-    def finish(self) -> Iterator[Batch]:
+    def finish(self) -> Iterator[Parcel]:
+        return release(self._in_order(), self._context)
+
+    def _in_order(self) -> Iterator[Batch]:
         runs = [run for level in reversed(self._levels) for run in level]
         last = [self._sorted()] if self._held else []
         pages = merge(runs + last, self._ordering, self._page) if runs else ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch
@@ -15,8 +16,8 @@ from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_names
 from fanfold.steps import spill
 from fanfold.steps.base import label
+from fanfold.steps.holding import holds_all_rows, release
 from fanfold.steps.keys import check_seat, covering_seat, empty_as_none, row_keys
-from fanfold.steps.limit import holds_all_rows
 
 
 def unique(names: Iterable[object], keep: str) -> Step:
@@ -119,9 +120,7 @@ class KeepLast(_Unique):
         for number in self._last.values():
             keep[number] = True
         self._last.clear()
-        for batches in (self._held, self._spilled):
-            for batch in batches:
-                ledger = self._context.ledger()
-                flags = list(map(bool, keep[start : start + len(batch)]))
-                start += len(batch)
-                yield Parcel(self._sift(batch, flags, ledger), ledger)
+        for parcel in release(chain(self._held, self._spilled), self._context):
+            flags = list(map(bool, keep[start : start + len(parcel.batch)]))
+            start += len(flags)
+            yield Parcel(self._sift(parcel.batch, flags, parcel.ledger), parcel.ledger)

@@ -1,0 +1,34 @@
+"""What the steps share that read all their input before they give a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from fanfold.engine.batch import Batch
+from fanfold.engine.context import Context
+from fanfold.engine.ledger import Parcel
+
+
+def holds_all_rows(context: Context) -> None:
+    """For such a step's `bind`."""
+    context.shared[holds_all_rows, context.owner] = list(context.entries)
+
+
+def follows_holder(context: Context) -> bool:
+    """For `bind`: whether the step before this one is such a step."""
+    return context.shared.get((holds_all_rows, context.owner)) == list(context.entries)[:-1]
+
+
+def release(batches: Iterable[Batch], context: Context) -> Iterator[Parcel]:
+    """Cut held rows into blocks as a source would: small while the steps after them are slow."""
+    pace, most = context.pace, 1  # nobody knows yet how slow those steps are
+    # Elsewhere no collector tells the pace how long a block took.
+    paced = not (context.seat or context.aside or context.owner)
+    for batch in batches:
+        start = 0
+        while start < len(batch):
+            rows = min(most, max(1, pace.size // pace.row_bytes)) if paced else most
+            piece, ledger = batch.slice(start, start + rows), context.ledger()
+            ledger.weight = len(piece) * pace.row_bytes
+            yield Parcel(piece, ledger)
+            start, most = start + rows, most + len(piece)
