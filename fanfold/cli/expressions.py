@@ -7,25 +7,28 @@ from __future__ import annotations
 
 import ast
 import builtins
-import importlib
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
+from fanfold.cli import mismatches
 from fanfold.engine.batch import Row
 from fanfold.engine.calls import Kind, RowCall
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError
 from fanfold.engine.schema import Schema, fit
 
-_MODULES = ("math", "re", "datetime", "decimal")
+_MODULES = {name: name for name in ("math", "re", "datetime", "decimal")}
+_CLASSES = {"date": "datetime:date", "timedelta": "datetime:timedelta", "Decimal": "decimal:Decimal"}
 
 
 class Expression(RowCall):
     """A call that is compiled when the columns are known, so that a wrong name fails at once."""
 
-    def __init__(self, kind: Kind, text: str, label: str, target: str = "") -> None:
+    def __init__(self, kind: Kind, text: str, holds: mismatches.Holds, target: str = "") -> None:
+        self.text, self.holds = text.strip(), holds
+        label = f"add_field({target})" if target else f"filter({self.text})"
         super().__init__(kind, bool, label, target)
-        self.text = text.strip()
         try:
             ast.parse(self.text, mode="eval")
         except SyntaxError as error:
@@ -35,32 +38,48 @@ class Expression(RowCall):
             ) from None
 
     def bind(self, schema: Schema, context: Context) -> Schema:
-        self.function = _compile(self.text, schema, self.name)
+        self.function = _compile(self.text, schema, self.holds, self.name)
         return super().bind(schema, context)
 
 
-def _compile(text: str, schema: Schema, step: str) -> Callable[[Row], Any]:
+def _compile(text: str, schema: Schema, holds: mismatches.Holds, step: str) -> Callable[[Row], Any]:
     tree = ast.parse(f"lambda row: ({text}\n)", mode="eval")
     nodes = list(ast.walk(tree))
     local = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     dotted = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    called = {id(call.func) for call in calls}
+    passed = {id(n) for call in calls for n in (*call.args, *(k.value for k in call.keywords))}
     scope: dict[str, Any] = {}
 
-    class Columns(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> ast.AST:
-            if node.id in local or (id(node) in called and hasattr(builtins, node.id)):
-                return node
-            if fit(node.id, schema.names) not in schema.names:
-                if node.id in _MODULES and id(node) in dotted:
-                    scope[node.id] = importlib.import_module(node.id)
-                    return node
-                if node.id in ("int", "float", "str", "bool", "len"):  # as in map(int, ...)
-                    return node
-            key = ast.Constant(schema.target(schema.find(node.id, step)))
-            return ast.Subscript(ast.Name("row", ast.Load()), key, ast.Load())
+    def cell(name: str) -> ast.AST:
+        key = ast.Constant(schema.target(schema.find(name, step)))
+        return ast.Subscript(ast.Name("row", ast.Load()), key, ast.Load())
 
-    code = compile(ast.fix_missing_locations(Columns().visit(tree)), f"<{text}>", "eval")
-    function: Callable[[Row], Any] = eval(code, scope)
+    class Columns(ast.NodeTransformer):
+        def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+            name = mismatches.column_of(node)
+            return self.generic_visit(node) if name is None else cell(name)
+
+        def visit_Name(self, node: ast.Name) -> ast.AST:
+            name, is_called = node.id, id(node) in called
+            if name in local or (is_called and hasattr(builtins, name)):
+                return node
+            if is_called or fit(name, schema.names) not in schema.names:
+                known = _CLASSES if is_called else _MODULES if id(node) in dotted else {}
+                if name in known:
+                    scope[name] = pkgutil.resolve_name(known[name])
+                    return node
+                if is_called:
+                    raise UsageError(
+                        f"{step}: there is no function {name!r}. Use Python's built-in functions, "
+                        f"{', '.join(_CLASSES)}, or the modules {', '.join(_MODULES)}."
+                    )
+                if name in ("int", "float", "str", "bool", "len") and id(node) in passed:
+                    return node  # as in map(int, ...)
+            return cell(name)
+
+    mismatches.check(tree := ast.fix_missing_locations(Columns().visit(tree)), holds, step)
+    function: Callable[[Row], Any] = eval(compile(tree, f"<{text}>", "eval"), scope)
     return function

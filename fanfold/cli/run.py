@@ -8,29 +8,13 @@ examples:
 from __future__ import annotations
 
 import argparse
+import re
 import sys
-from contextlib import redirect_stdout
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 import fanfold as ff
-from fanfold.cli import steps
-
-_SOURCE_OPTIONS: dict[str, dict[str, Any]] = {
-    "separator": {
-        "type": lambda text: "\t" if text in ("\\t", "tab") else text,
-        "metavar": "SIGN",
-        "help": "between cells; found from the file by default",
-    },
-    "quote": {"metavar": "SIGN", "help": "around cells; '' for none"},
-    "escape": {"metavar": "SIGN", "help": "makes the next character plain"},
-    "skip": {"type": int, "metavar": "N", "help": "lines above the header"},
-    "field_names": {"type": steps.names, "metavar": "A,B", "help": "the fields to read"},
-    "ragged": {"choices": ("reject", "pad", "truncate"), "help": "for rows of the wrong length"},
-    "encoding": {"metavar": "NAME", "help": "such as cp1252 or utf-16; UTF-8 by default"},
-    "encoding_errors": {"metavar": "NAME", "help": "such as replace"},
-    "block_size": {"type": int, "metavar": "BYTES", "help": "chosen as the run goes by default"},
-}
-
+from fanfold.cli import sources, steps
 
 def limit(text: str) -> float:
     """A number of rows, or "inf"."""
@@ -40,8 +24,9 @@ def limit(text: str) -> float:
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the arguments."""
     parser.description = __doc__
+    parser.usage = "%(prog)s SOURCE... [-o OUT]... [steps, in the order given] [options]"
     add = parser.add_argument
-    add("sources", nargs="+", metavar="SOURCE", help="a file, a glob, or - for standard input")
+    add("sources", nargs="+", metavar="SOURCE", help="a file, a glob, a URL, or - for standard input")
     add(
         "-o",
         "--output",
@@ -50,34 +35,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="OUT",
         help="a file to write; CSV on standard output by default",
     )
+    add("--to", choices=("csv", "json", "jsonl"), default="csv", help="for standard output")
     add("--workers", type=int, metavar="N", help="for --spread, or else for --filter and --add")
-    add("--executor", default="process", help="process (the default) or thread")
+    add("--executor", default="process", metavar="NAME", help="process (the default) or thread")
     add("--rejects", metavar="PATH", help="write failed rows here, and go on")
+    add("--original", action="store_true", help="write them as read, ready to fix and run again")
     add("--max-errors", type=limit, metavar="N", help="how many rows may fail, or inf")
     add("--max-error-rate", type=float, metavar="SHARE", help="the share that may fail, 0 to 1")
     add("--stats", metavar="PATH", help="write the stats here, as JSON")
     add("--temp-dir", metavar="PATH", help="a folder for spill files")
     add("-q", "--quiet", action="store_true", help="show no progress and no stats")
     steps.configure(parser)
-    group = parser.add_argument_group("the source's options")
-    group.add_argument("--format", metavar="EXT", help="such as jsonl, where no extension tells")
-    group.add_argument(
-        "--no-header", action="store_true", help="the first line is a row; needs --field-names"
-    )
-    for name, settings in _SOURCE_OPTIONS.items():
-        group.add_argument(f"--{name.replace('_', '-')}", **settings)
+    sources.configure(parser)
 
 
 def _pipeline(arguments: argparse.Namespace) -> ff.Pipeline:
-    given = {name: getattr(arguments, name) for name in _SOURCE_OPTIONS}
-    options = {name: value for name, value in given.items() if value is not None}
-    options |= {"header": False} if arguments.no_header else {}
-    pipeline = steps.add_steps(
-        ff.read(arguments.sources, format=arguments.format, **options), arguments
-    )
-    return (
-        pipeline.on_rejection(arguments.rejects, only=ff.FAILED) if arguments.rejects else pipeline
-    )
+    pipeline = steps.add_steps(sources.read(arguments), arguments)
+    if arguments.rejects:
+        return pipeline.on_rejection(arguments.rejects, only=ff.FAILED, original=arguments.original)
+    return pipeline
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -86,11 +62,15 @@ def execute(arguments: argparse.Namespace) -> int:
 
     check_count("--workers", arguments.workers)
     stdout = sys.stdout
-    outputs = [ff.sinks.Csv(stdout) if path == "-" else path for path in arguments.output or ["-"]]
+    paths = arguments.output or ["-"]
+    if arguments.rejects == "-" and "-" in paths:
+        raise ff.UsageError("--rejects - would mix the failed rows with the others. Give a path.")
+    outputs = [getattr(ff.sinks, arguments.to.title())(stdout) if p == "-" else p for p in paths]
     _check_stats_path(arguments)
-    with redirect_stdout(sys.stderr):  # a function's prints must not land among the rows
+    # A function's prints must not land among the rows.
+    with redirect_stdout(sys.stderr if "-" in paths else stdout), _naming_flags():
         pipeline = _pipeline(arguments).save(*outputs)
-        rows_on_screen = not arguments.output and stdout.isatty()
+        rows_on_screen = "-" in paths and stdout.isatty()
         try:
             stats = pipeline.go(
                 progress=False if arguments.quiet or rows_on_screen else None,
@@ -100,7 +80,7 @@ def execute(arguments: argparse.Namespace) -> int:
             )
         except ff.Error as error:
             # With a file among the outputs, a closed pipe has cost the user that file.
-            if isinstance(error.__cause__, BrokenPipeError) and arguments.output in ([], ["-"]):
+            if isinstance(error.__cause__, BrokenPipeError) and paths == ["-"]:
                 raise error.__cause__ from None
             _write_stats(error.stats, arguments)
             raise
@@ -110,12 +90,29 @@ def execute(arguments: argparse.Namespace) -> int:
     return 0
 
 
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    """Messages name the library's options, such as `nulls=`. Say which flags those are."""
+    try:
+        yield
+    except ff.Error as error:
+        flags = steps.OPTIONS | sources.OPTIONS
+        named = dict.fromkeys(re.findall(r"\b(\w+)=", str(error)))
+        if found := [f"{name}= is {flags[name]}" for name in named if name in flags]:
+            error.args = (f"{error}\nOn the command line, {'; '.join(found)}.",)
+        raise
+
+
 def _check_stats_path(arguments: argparse.Namespace) -> None:
+    from glob import glob
     from os.path import dirname, isdir, realpath
 
     if arguments.stats:
         path = realpath(arguments.stats)
-        if path in map(realpath, [*arguments.sources, *arguments.output, arguments.rejects or "."]):
+        read = [name for source in arguments.sources for name in (source, *glob(source, recursive=True))]
+        if isdir(path):
+            raise ff.UsageError(f"--stats {arguments.stats} is a folder. Name a file.")
+        if path in map(realpath, [*read, *arguments.output, arguments.rejects or "."]):
             raise ff.UsageError(f"--stats {arguments.stats} would replace a file of this run.")
         if not isdir(dirname(path)):
             raise ff.UsageError(f"--stats {arguments.stats}: there is no such folder.")
