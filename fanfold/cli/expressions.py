@@ -19,7 +19,11 @@ from fanfold.engine.errors import UsageError
 from fanfold.engine.schema import Schema, fit
 
 _MODULES = {name: name for name in ("math", "re", "datetime", "decimal")}
-_CLASSES = {"date": "datetime:date", "timedelta": "datetime:timedelta", "Decimal": "decimal:Decimal"}
+_CLASSES = {
+    "date": "datetime:date",
+    "timedelta": "datetime:timedelta",
+    "Decimal": "decimal:Decimal",
+}
 
 
 class Expression(RowCall):

@@ -59,7 +59,9 @@ def check(tree: ast.AST, holds: Holds, step: str) -> None:
             case ast.Tuple(items) | ast.List(items) | ast.Set(items):
                 kinds = set(map(kind, items))
                 return kinds.pop() if len(kinds) == 1 else None
-            case ast.Call(ast.Name("date") | ast.Attribute(ast.Name("datetime"), "date" | "datetime")):
+            case ast.Call(
+                ast.Name("date") | ast.Attribute(ast.Name("datetime"), "date" | "datetime")
+            ):
                 return DATE
         return None if (column := column_of(node)) is None else holds.of(column)
 
@@ -74,11 +76,17 @@ def check(tree: ast.AST, holds: Holds, step: str) -> None:
         if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Mod):
             for one, other in ((node.left, node.right), (node.right, node.left)):
                 meet(one, kind(other) if isinstance(node.op, ast.Add) else NUMBER)
-        for pair in pairwise([node.left, *node.comparators]) if isinstance(node, ast.Compare) else ():
+        for pair in (
+            pairwise([node.left, *node.comparators]) if isinstance(node, ast.Compare) else ()
+        ):
             for one, other in (pair, pair[::-1]):
                 meet(one, kind(other))
             for one, other in (pair, pair[::-1]):
-                if (column := column_of(one)) and kind(one) in (NUMBER, DATE) and kind(other) == TEXT:
+                if (
+                    (column := column_of(one))
+                    and kind(one) in (NUMBER, DATE)
+                    and kind(other) == TEXT
+                ):
                     example = "date(2024, 1, 31)" if kind(one) == DATE else "2, with no quotes"
                     raise UsageError(
                         f"{step}: {column} is converted, so it never matches text. Compare it "

@@ -16,6 +16,7 @@ from contextlib import contextmanager, redirect_stdout
 import fanfold as ff
 from fanfold.cli import sources, steps
 
+
 def limit(text: str) -> float:
     """A number of rows, or "inf"."""
     return float(text) if text == "inf" else int(text)
@@ -26,7 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.description = __doc__
     parser.usage = "%(prog)s SOURCE... [-o OUT]... [steps, in the order given] [options]"
     add = parser.add_argument
-    add("sources", nargs="+", metavar="SOURCE", help="a file, a glob, a URL, or - for standard input")
+    add(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="a file, a glob, a URL, or - for standard input",
+    )
     add(
         "-o",
         "--output",
@@ -109,7 +115,9 @@ def _check_stats_path(arguments: argparse.Namespace) -> None:
 
     if arguments.stats:
         path = realpath(arguments.stats)
-        read = [name for source in arguments.sources for name in (source, *glob(source, recursive=True))]
+        read = [
+            name for source in arguments.sources for name in (source, *glob(source, recursive=True))
+        ]
         if isdir(path):
             raise ff.UsageError(f"--stats {arguments.stats} is a folder. Name a file.")
         if path in map(realpath, [*read, *arguments.output, arguments.rejects or "."]):

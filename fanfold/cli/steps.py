@@ -148,7 +148,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         )
     group = parser.add_argument_group("how values are written, for every conversion")
     group.add_argument(
-        "--null", action="append", default=[], metavar="TEXT", help="a text that means no value; may be repeated"
+        "--null",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a text that means no value; may be repeated",
     )
     group.add_argument("--decimal", default=".", metavar="SIGN", help="the decimal sign")
     group.add_argument("--thousands", metavar="SIGN", help="the sign between thousands")
