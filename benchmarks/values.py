@@ -85,21 +85,80 @@ CONTESTS = [
         lambda p: p.as_float("euros", decimal=",", thousands=".", currency="€"),
         euros,
     ),
-    change("as_decimal", "price", lambda p: p.as_decimal("price"), lambda c, pl: c.cast(pl.Decimal(18, 2))),
-    change("as_bool", "paid", lambda p: p.as_bool("paid"), lambda c, pl: c.str.to_lowercase().replace_strict(TRUTHS)),
+    change(
+        "as_decimal",
+        "price",
+        lambda p: p.as_decimal("price"),
+        lambda c, pl: c.cast(pl.Decimal(18, 2)),
+    ),
+    change(
+        "as_bool",
+        "paid",
+        lambda p: p.as_bool("paid"),
+        lambda c, pl: c.str.to_lowercase().replace_strict(TRUTHS),
+    ),
     change("as_date", "day", lambda p: p.as_date("day"), lambda c, pl: c.str.to_date("%Y-%m-%d")),
-    change("as_date 31/12/2024", "local", lambda p: p.as_date("local", formats="%d/%m/%Y"), lambda c, pl: c.str.to_date("%d/%m/%Y")),
-    change("as_datetime", "at", lambda p: p.as_datetime("at"), lambda c, pl: c.str.to_datetime("%Y-%m-%d %H:%M:%S")),
-    change("replace_all", "phone", lambda p: p.replace_all("phone", r"\D", ""), lambda c, pl: c.str.replace_all(r"\D", "")),
-    change("replace_values", "name", lambda p: p.replace_values("name", NAMES), lambda c, pl: c.replace(NAMES)),
-    change("default_values", "name", lambda p: p.default_values({"name": "?"}), lambda c, pl: c.fill_null("?")),
-    change("defaults_by", "name", lambda p: p.defaults_by({"name": "id"}), lambda c, pl: c.fill_null(pl.col("id"))),
+    change(
+        "as_date 31/12/2024",
+        "local",
+        lambda p: p.as_date("local", formats="%d/%m/%Y"),
+        lambda c, pl: c.str.to_date("%d/%m/%Y"),
+    ),
+    change(
+        "as_datetime",
+        "at",
+        lambda p: p.as_datetime("at"),
+        lambda c, pl: c.str.to_datetime("%Y-%m-%d %H:%M:%S"),
+    ),
+    change(
+        "replace_all",
+        "phone",
+        lambda p: p.replace_all("phone", r"\D", ""),
+        lambda c, pl: c.str.replace_all(r"\D", ""),
+    ),
+    change(
+        "replace_values",
+        "name",
+        lambda p: p.replace_values("name", NAMES),
+        lambda c, pl: c.replace(NAMES),
+    ),
+    change(
+        "default_values",
+        "name",
+        lambda p: p.default_values({"name": "?"}),
+        lambda c, pl: c.fill_null("?"),
+    ),
+    change(
+        "defaults_by",
+        "name",
+        lambda p: p.defaults_by({"name": "id"}),
+        lambda c, pl: c.fill_null(pl.col("id")),
+    ),
     contest("require", "qty", lambda p: p.require("qty"), lambda f, pl: f.drop_nulls("qty")),
-    contest("set_field", "qty", lambda p: p.set_field("year", 2024), lambda f, pl: f.with_columns(year=2024)),
-    contest("with_origin", "qty", lambda p: p.with_origin(source=None), lambda f, pl: f.with_columns(line=pl.row_index() + 2)),
-    contest("rename_fields", "qty", lambda p: p.rename_fields({"qty": "n"}), lambda f, pl: f.rename({"qty": "n"})),
-    contest("select", "qty paid", lambda p: p.select("qty", "id"), lambda f, pl: f.select("qty", "id")),
-    contest("remove_field", "qty paid", lambda p: p.remove_field("paid"), lambda f, pl: f.drop("paid")),
+    contest(
+        "set_field",
+        "qty",
+        lambda p: p.set_field("year", 2024),
+        lambda f, pl: f.with_columns(year=2024),
+    ),
+    contest(
+        "with_origin",
+        "qty",
+        lambda p: p.with_origin(source=None),
+        lambda f, pl: f.with_columns(line=pl.row_index() + 2),
+    ),
+    contest(
+        "rename_fields",
+        "qty",
+        lambda p: p.rename_fields({"qty": "n"}),
+        lambda f, pl: f.rename({"qty": "n"}),
+    ),
+    contest(
+        "select", "qty paid", lambda p: p.select("qty", "id"), lambda f, pl: f.select("qty", "id")
+    ),
+    contest(
+        "remove_field", "qty paid", lambda p: p.remove_field("paid"), lambda f, pl: f.drop("paid")
+    ),
     # Polars has no such step.
     Contest("validate", {"fanfold": partial(ours, validated)}, data=partial(data, ("id", "qty"))),
 ]

@@ -1,6 +1,6 @@
 """Clean a customer export, then fix its failed rows and run them again.
 
-    python examples/customers.py [FOLDER]
+python examples/customers.py [FOLDER]
 """
 
 import sys
