@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextvars
+import inspect
+import queue
 import threading
 from collections import deque
 from collections.abc import AsyncIterable, Callable, Iterable
@@ -13,13 +15,60 @@ from fanfold.engine.context import POLL, Context
 _LINGER = 0.005  # seconds that rows wait for others to fill their block
 
 
+class Puller:
+    """One thread for a source's code. It is a daemon, as that code may never return."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        run = contextvars.copy_context().run
+        thread = threading.Thread(target=run, args=(self._serve,), name="fanfold-feed", daemon=True)
+        thread.start()
+        context.cleanup.callback(thread.join, POLL)  # time for a generator's `finally`
+        context.cleanup.callback(self._jobs.put, None)
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            job()
+
+    def start(self, job: Callable[[], None]) -> None:
+        """Run a job that raises nothing, after those before it."""
+        self._jobs.put(job)
+
+    def call(self, function: Callable[[], Any]) -> Any:
+        """What `function()` gives on this thread."""
+        from concurrent.futures import Future, wait
+
+        future: Future[Any] = Future()
+
+        def job() -> None:
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
+        self.start(job)
+        while not wait([future], POLL).done:
+            self._context.check()
+        return future.result()
+
+
 class Feed:
-    """Holds at most the number of items that was last asked for."""
+    """Holds at most the number of items that was last asked for.
+
+    A generator that is `owned` was made for this run, and is closed if the run leaves it early.
+    """
 
     def __init__(
-        self, data: Iterable[Any] | AsyncIterable[Any], copy: Callable[[Any], Any], context: Context
+        self,
+        data: Iterable[Any] | AsyncIterable[Any],
+        copy: Callable[[Any], Any],
+        thread: Puller | None,
+        context: Context,
+        *,
+        owned: bool,
     ) -> None:
-        self._copy, self._context = copy, context
+        self._copy, self._context, self._owned = copy, context, owned
         self._items: deque[Any] = deque()
         self._want = 1
         self._some, self._full, self._room = threading.Event(), threading.Event(), threading.Event()
@@ -29,11 +78,7 @@ class Feed:
             task = context.loop.start(lambda: self._pull_async(data))
             context.cleanup.callback(task.cancel)
         else:
-            # A daemon, as the iterable may never give another item.
-            run = contextvars.copy_context().run
-            threading.Thread(
-                target=run, args=(self._pull, data), name="fanfold-feed", daemon=True
-            ).start()
+            (thread or Puller(context)).start(lambda: self._pull(data))
             context.cleanup.callback(self._room.set)
 
     def take(self, count: int) -> list[Any]:
@@ -80,12 +125,15 @@ class Feed:
                         self._room.wait(POLL)
                 if self._context.stop.is_set():
                     break
+            if self._owned and inspect.isgenerator(data):
+                data.close()
         except BaseException as error:
             self._end(error)
         else:
             self._end(None)
 
     async def _pull_async(self, data: AsyncIterable[Any]) -> None:
+        import anyio
         import anyio.to_thread
 
         try:
@@ -99,3 +147,7 @@ class Feed:
             self._end(error)
         else:
             self._end(None)
+        finally:
+            if self._owned and inspect.isasyncgen(data):
+                with anyio.move_on_after(1, shield=True):
+                    await data.aclose()

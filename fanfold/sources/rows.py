@@ -17,15 +17,17 @@ from fanfold.engine.batch import Row
 from fanfold.engine.columns import from_series
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, UsageError, brief, check_count
+from fanfold.engine.glance import refuse_glance
 from fanfold.engine.rejections import Reject, invalid
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Problem, Reading, ReadyBlock, Source
 from fanfold.engine.step import function_name
-from fanfold.sources.feed import Feed
+from fanfold.sources.feed import Feed, Puller
 
 _MOST_ROWS = 10_000
 _TRUST = 256  # rows that an iterator must give quickly before any waits for the next
 _SLOW = 0.001  # seconds for one row
+_GATHER = 0.05  # seconds
 
 
 class RowsSource(Source):
@@ -35,13 +37,9 @@ class RowsSource(Source):
 
     def __init__(self, data: Any, block_size: int | None = None) -> None:
         check_count("block_size", block_size)
-        if isinstance(data, str | bytes | os.PathLike):
-            raise UsageError("ff.rows takes rows. To read a file, use ff.read(path).")
-        if isinstance(data, Mapping):
-            raise UsageError("ff.rows takes many rows. For one, use ff.rows([row]).")
-        is_data = isinstance(data, Iterable | AsyncIterable) or hasattr(data, "collect_batches")
-        if not is_data and not callable(data):
-            raise UsageError(f"ff.rows takes an iterable of dicts, not a {type(data).__name__}.")
+        is_data = _is_data(data) or not callable(data)
+        if is_data:
+            _check(data)
         self._data, self._is_function, self._block_size = data, not is_data, block_size
         self.name = "rows" if is_data else function_name(data)
         self._spent: object = None
@@ -50,18 +48,31 @@ class RowsSource(Source):
         return _schema(self._data)
 
     def open(self, context: Context) -> Reading:
-        data = self._data() if self._is_function else self._data
+        # A connection that the function opens may refuse any other thread.
+        thread = Puller(context) if context.threaded and context.seat is None else None
+        data = self._data
+        if self._is_function:
+            data = data() if thread is None else thread.call(data)
         if inspect.isawaitable(data):
             data = context.wait(lambda: data)
-        finished = inspect.isgenerator(data) and inspect.getgeneratorstate(data) == "GEN_CLOSED"
-        if finished or (data is self._spent and data is not None):
+        _check(data)
+        finished = (inspect.isgenerator(data) and data.gi_frame is None) or (
+            inspect.isasyncgen(data) and data.ag_frame is None
+        )
+        if finished or data is self._spent:
             raise SourceError(
                 "The iterator given to ff.rows is used up. To run again, give a list, or a "
                 "function that returns a new iterator."
             )
         if hasattr(data, "__next__") or hasattr(data, "__anext__"):
+            if not self._is_function:
+                refuse_glance("an iterator")
+            elif inspect.isgenerator(data) and thread is None:
+                context.cleanup.callback(_close, data)
             self._spent = data
-        pieces = self._frames(data, context) if _is_polars(data) else self._items(data, context)
+        pieces = (
+            self._frames(data, context) if _is_polars(data) else self._items(data, thread, context)
+        )
         return Reading(self._blocks(pieces), _schema(data))
 
     def _blocks(self, pieces: Iterator[tuple[Parsed, int]]) -> Generator[Block, None, None]:
@@ -82,14 +93,18 @@ class RowsSource(Source):
                 yield Parsed(columns, range(line, line + len(part))), row_bytes * len(part)
                 start, line = start + len(part), line + len(part)
 
-    def _items(self, data: Any, context: Context) -> Iterator[tuple[Parsed, int]]:
+    def _items(
+        self, data: Any, thread: Puller | None, context: Context
+    ) -> Iterator[tuple[Parsed, int]]:
         if _is_pandas(data):
             data = _pandas_rows(data)
         take: Any
         if isinstance(data, list | tuple):
             take = _Direct(data, trusted=True).take
         elif isinstance(data, AsyncIterable) or (context.threaded and context.seat is None):
-            take = Feed(data, _as_row, context).take
+            take = Feed(data, _as_row, thread, context, owned=self._is_function).take
+        elif context.pace.least_rows > 1 and self._block_size is None:
+            take = _Direct(data, trusted=False).gather
         else:
             take = _Direct(data, trusted=self._block_size is not None).take
         line, count = 1, self._block_size or context.pace.least_rows
@@ -111,7 +126,25 @@ class _Direct:
     def __init__(self, data: Iterable[Any], *, trusted: bool) -> None:
         self._items, self._trusted = iter(data), trusted
         self._quick = 0
+        self._returned: float | None = None
         self._error: Exception | None = None
+
+    def gather(self, count: int) -> list[Row | Reject]:
+        """For a step that wants many rows at once: pull for as long as the last block took."""
+        now = time.perf_counter()
+        deadline = now + max(_GATHER, now - (self._returned or now))
+        items = self.take(count)
+        while items and len(items) < count and time.perf_counter() < deadline:
+            try:
+                more = self.take(count - len(items))
+            except Exception as error:
+                self._error = error  # the rows before it go first
+                break
+            if not more:
+                break
+            items += more
+        self._returned = time.perf_counter()
+        return items
 
     def take(self, count: int) -> list[Row | Reject]:
         if self._error is not None:
@@ -133,6 +166,24 @@ class _Direct:
             self._error = error  # the rows before it go first
         self._quick += len(items)
         return items
+
+
+def _is_data(data: object) -> bool:
+    return isinstance(data, Iterable | AsyncIterable) or hasattr(data, "collect_batches")
+
+
+def _check(data: object) -> None:
+    if isinstance(data, str | bytes | os.PathLike):
+        raise UsageError("ff.rows takes rows. To read a file, use ff.read(path).")
+    if isinstance(data, Mapping):
+        raise UsageError("ff.rows takes many rows. For one, use ff.rows([row]).")
+    if not _is_data(data):
+        raise UsageError(f"ff.rows takes an iterable of dicts, not a {type(data).__name__}.")
+
+
+def _close(generator: Any) -> None:
+    if not generator.gi_running:  # else it waits for input, on another thread
+        generator.close()
 
 
 def _as_row(item: Any) -> Row | Reject:

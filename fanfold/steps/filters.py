@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
@@ -17,8 +18,10 @@ from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import Schema, fit
-from fanfold.engine.step import Step, check_function, check_names, function_name, is_async
+from fanfold.engine.step import Step, check_function, check_names, function_name
 from fanfold.steps.base import label
+from fanfold.steps.expressions import ExpressionFilter, is_expression
+from fanfold.steps.functions import limited
 from fanfold.steps.matching import Comparand
 
 if TYPE_CHECKING:
@@ -28,13 +31,17 @@ if TYPE_CHECKING:
 def filter_step(test: Any, by_keyword: Mapping[str, Any]) -> Step:
     """The step for `filter`'s arguments."""
     if test is not None and not isinstance(test, Mapping):
-        check_function("filter", test)
         if by_keyword:
             raise UsageError("filter takes a function or columns, not both. Chain two filters.")
-        return RowCall("test", test, f"filter({function_name(test)})")
+        if is_expression(test):
+            return ExpressionFilter(test)
+        check_function("filter", test)
+        return limited(RowCall("test", test, f"filter({function_name(test)})"))
     tests = {**(test or {}), **by_keyword}
     if not check_names("filter", tests, required=False):
         raise UsageError('filter needs a test, as in filter(status="paid").')
+    if any(map(is_expression, tests.values())):
+        raise UsageError('Give an expression by itself, as in filter(pl.col("qty") > 2).')
     return _CallFilter(tests) if any(map(callable, tests.values())) else _ValueFilter(tests)
 
 
@@ -123,16 +130,21 @@ class _CallFilter(RowCall):
         return Access(reads=dict.fromkeys(name for name, _ in self._named), reads_all=self._loose)
 
     def caller(self, context: Context) -> Callable[[Row], Any]:
-        def waited(test: Any) -> Callable[[Any], Any]:
-            return (lambda value: context.wait(lambda: test(value))) if is_async(test) else test
-
-        tests = [(name, waited(test)) for name, test in self._named]
+        tests = self._named
 
         def passes(row: Row) -> Any:
             for name, test in tests:
                 result = test(row[name] if name in row else row.get(fit(name, tuple(row))))
+                if result is True:
+                    continue
+                if hasattr(result, "__await__"):
+                    result = context.wait(partial(_itself, result))
                 if isinstance(result, Reject) or not result:
                     return result
             return True
 
         return passes
+
+
+def _itself(value: Any) -> Any:
+    return value
