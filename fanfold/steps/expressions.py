@@ -6,7 +6,7 @@ the same types, with None as a type of its own, and an error is narrowed down to
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, islice, product
 from typing import TYPE_CHECKING, Any
@@ -135,7 +135,8 @@ class _Expression(Step):
         try:
             result = frame.select(self.expression).to_series()
             if len(frame) == 1:  # Polars rounds a division differently when there is one row
-                return frame[[0, 0]].select(self.expression).to_series().head(1)
+                twice = pl.DataFrame([series.gather([0, 0]) for series in frame.iter_columns()])
+                return twice.select(self.expression).to_series().head(1)
             return result if len(result) == len(frame) else result.new_from_index(0, len(frame))
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             return error
@@ -208,7 +209,7 @@ def _filled(column: Column) -> Column:
     return cols.packed([None if cell is ABSENT else cell for cell in column])
 
 
-def _kind(cell: Any) -> Hashable:
+def _kind(cell: Any) -> object:
     """Equal for cells that one series holds, each as it would alone."""
     kind = type(cell)
     if cell is None or kind in (float, bool) or (kind is str and cell.isascii()):

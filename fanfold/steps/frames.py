@@ -72,7 +72,7 @@ class MapBatches(Step):
         except (Exception, pl.exceptions.PanicException) as error:
             if self._context.settings.debug or isinstance(error, UsageError):
                 raise
-            result = raised(error)  # type: ignore[arg-type]
+            result = raised(error)
         if isinstance(result, Reject):
             ledger.reject(self.name, batch, dict.fromkeys(range(len(batch)), result))
             return EMPTY

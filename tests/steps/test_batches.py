@@ -76,9 +76,9 @@ def test_a_result_that_is_no_frame_is_refused(result):
 
 def test_expressions_filter_and_add():
     source = text_csv("Qty,name\n1,a\n,b\n3,c\n").as_int("qty")
-    pipeline = source.filter(pl.col("qty") > 1).add_field("n", pl.col("name").str.len_chars() / 10)
+    pipeline = source.filter(pl.col("qty") > 1).add_field("n", pl.col("name").str.len_chars() / 4)
     rows, dropped, _ = outcome(pipeline.add_field("k", pl.lit(7)))
-    assert rows == [{"Qty": 3, "name": "c", "n": 0.1, "k": 7}]
+    assert rows == [{"Qty": 3, "name": "c", "n": 0.25, "k": 7}]
     assert [row["rejection_category"] for row in dropped] == ["IGNORE_ROW"] * 2
 
 
