@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fanfold.engine.sink import Sink as Sink
     from fanfold.engine.stats import Stats as Stats
     from fanfold.pipeline import Pipeline as Pipeline
+    from fanfold.pipeline.combining import concat as concat
     from fanfold.reading import csv as csv
     from fanfold.reading import json as json
     from fanfold.reading import jsonl as jsonl

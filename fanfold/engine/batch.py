@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import ABSENT, Column, Repeat, Selection
+from fanfold.engine.decimals import Decimals
 from fanfold.engine.lazy import pl
 from fanfold.engine.schema import fit
 
@@ -88,7 +89,8 @@ class Batch:
     @property
     def on_polars(self) -> bool:
         """Whether any column is a series, so that kernels pay."""
-        return any(map(cols.is_series, (self._columns or {}).values()))
+        columns = (self._columns or {}).values()
+        return any(cols.is_series(column) or isinstance(column, Decimals) for column in columns)
 
     def rows(self) -> list[Row]:
         """The rows as new dicts, which the caller may keep and change."""

@@ -9,6 +9,7 @@ from itertools import chain, compress, repeat
 from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
+from fanfold.engine.decimals import Decimals
 from fanfold.engine.lazy import pl
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ def is_series(column: object) -> TypeGuard[polars.Series]:
 
 def values(column: Column) -> Sequence[Any]:
     """The column as Python objects."""
+    if isinstance(column, Decimals):
+        return list(column)
     return column.to_list() if is_series(column) else column  # type: ignore[return-value]
 
 
@@ -63,6 +66,8 @@ def exact_series(column: Column) -> polars.Series | None:
     """The column as a series that gives back the same values and types, if there is one."""
     if is_series(column):
         return column
+    if isinstance(column, Decimals):
+        return None
     if isinstance(column, range):
         return pl.int_range(column.start, column.stop, column.step, eager=True)
     if isinstance(column, Repeat):
@@ -123,12 +128,16 @@ class Selection:
         """The chosen rows of a column."""
         if isinstance(column, Repeat):
             return Repeat(column.value, self.length)
+        if isinstance(column, Decimals):
+            return Decimals(to_series(self.of(column.texts)))
         if isinstance(column, range) and self._series is not None:
             column = to_series(column)
         if is_series(column):
             if self._series is None:
-                self._series = pl.Series(self._chosen, dtype=pl.Boolean if self._mask else pl.Int64)
-            return column.filter(self._series) if self._mask else column.gather(self._series)
+                dtype = pl.Boolean if self._mask else pl.get_index_type()
+                self._series = pl.Series(self._chosen, dtype=dtype)
+            # `gather` would plan a query, which takes ten times as long on a few rows.
+            return column.filter(self._series) if self._mask else column[self._series]
         if self._list is None:
             self._list = values(self._chosen)
         if self._mask:
@@ -145,6 +154,8 @@ def concat(parts: Sequence[Column]) -> Column:
     """Columns end to end. No value changes its type."""
     if len(parts) == 1:
         return parts[0]
+    if parts and len(texts := [p.texts for p in parts if isinstance(p, Decimals)]) == len(parts):
+        return Decimals(pl.concat(texts))
     if any(map(is_series, parts)):
         series = [s for s in map(exact_series, parts) if s is not None]
         dtypes = {s.dtype for s in series if s.null_count() < len(s)}

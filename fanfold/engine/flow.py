@@ -58,8 +58,7 @@ class Stage:
     def halt(self) -> None:
         self._halted = True
         self._upstream.halt()
-        for _ in self._chain.finish():
-            pass
+        self._chain.halt()
 
 
 class Flow:
@@ -74,6 +73,7 @@ class Flow:
             raise UsageError("A pipeline that is read inside spread can't itself spread.")
         inline = context.settings.inline
         self.pools = [] if inline else [Pool(spread, context) for spread in spreads]
+        context.threaded = context.threaded or bool(self.pools)
         with blame(SourceError, f"Could not read {self.source.name}", debug=context.settings.debug):
             self.reading = self.source.open(context)
         step = context.enrol(self.source.kind, "by block")
@@ -96,7 +96,7 @@ class Flow:
             else:
                 runs[-1].append(node)
         direct = bool(self.pools) and not self.pools[0].spec.by and _portable(runs[0]) == runs[0]
-        if self.reading.parallel and not direct and context.seat is None:
+        if self.reading.parallel and not direct and context.seat is None and not context.in_worker:
             threads = Spread(tuple, min(usable_cpus(), _THREADS), executor="thread", hidden=True)
             self.pools.insert(0, Pool(threads, context))
             runs.insert(0, [])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
 from fanfold.engine.bulk import Bulk
 from fanfold.engine.columns import Column
+from fanfold.engine.decimals import Decimals
 from fanfold.engine.lazy import pl
 from fanfold.sinks.output import each_row_blamed
 from fanfold.sinks.text import cell_text
@@ -89,14 +89,21 @@ class CsvEncoder:
     def _with_polars(self, columns: list[Column]) -> bytes:
         frame = pl.DataFrame({str(n): self._series(column) for n, column in enumerate(columns)})
         # Polars writes "" for empty text, and nothing for null.
-        texts = pl.col(pl.String)
-        file = io.BytesIO()
-        frame.lazy().with_columns(pl.when(texts != "").then(texts)).sink_csv(
-            file, include_header=False, separator=self.separator, datetime_format=_SECONDS
+        texts = (column for column in frame.iter_columns() if column.dtype == pl.String)
+        gaps = [pl.col(column.name) for column in texts if (column == "").any()]
+        pieces = _Pieces()
+        frame.lazy().with_columns(pl.when(gap != "").then(gap) for gap in gaps).sink_csv(
+            pieces,  # type: ignore[call-overload]
+            include_header=False,
+            separator=self.separator,
+            datetime_format=_SECONDS,
+            optimizations=pl.QueryOptFlags.none(),
         )
-        return file.getvalue()
+        return b"".join(pieces)
 
     def _series(self, column: Column) -> polars.Series:
+        if isinstance(column, Decimals):
+            return column.texts
         series = cols.exact_series(column)
         if series is not None and series.dtype == pl.Float64:
             size = series.abs()  # Polars spells NaN and small numbers in its own way
@@ -119,6 +126,17 @@ class CsvEncoder:
         columns = {name: cells[n :: len(old)] for n, name in enumerate(old)}
         blank = [""] * (len(cells) // len(old))
         return self._lines(zip(*(columns.get(name, blank) for name in new), strict=True), len(new))
+
+
+class _Pieces(list[bytes]):
+    """A file that copies nothing."""
+
+    def write(self, data: bytes) -> int:
+        self.append(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass
 
 
 def _absent_as_none(column: Column) -> Column:
