@@ -40,6 +40,8 @@ class Expression(RowCall):
                 f"{self.text!r} is not a Python expression: {error.msg}. Compare with ==, put text "
                 'in quotes, and write row["a name"] for a column with spaces.'
             ) from None
+        # A draft, from which the run learns where the step may go before it knows the columns.
+        self.function = _compile(self.text, Schema(), mismatches.Holds(), label)
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.function = _compile(self.text, schema, self.holds, self.name)

@@ -23,7 +23,8 @@ _LONGEST = 200  # characters in a cell that is worth trying, and caching
 _ISO = re.compile(
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[-+]\d\d(:?[0-5]\d)?)?)?", re.ASCII
 )
-_ISO_TIMES = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M")
+#: "%.f" is Polars' fraction of a second. A format that has it is ten times slower.
+_ISO_TIMES = [f"%Y-%m-%d{gap}%H:%M{end}" for end in (":%S", ":%S%.f", "") for gap in " T"]
 _TOKEN = re.compile(r"%\.f|%.|.", re.DOTALL)
 #: Polars also reads a year of two digits, the year 0 and the second 60, so cells are checked.
 _DIGITS = {
@@ -33,7 +34,7 @@ _DIGITS = {
     "%H": "(?:[01][0-9]|2[0-3])",
     "%M": "[0-5][0-9]",
     "%S": "[0-5][0-9]",
-    "%.f": r"(?:\.[0-9]{1,6})?",
+    "%.f": r"\.[0-9]{1,6}",
 }
 _SIGNS = "-/.:,"
 _RUN = re.compile("(%[YymdHMS]){2}")
@@ -63,6 +64,8 @@ def _check(step: str, form: object) -> str:
         if "does not match" not in str(error):
             raise UsageError(f"{step}: strptime can't use the format {form!r}: {error}.") from None
     used = set(re.findall("%(.)", form))
+    if "Z" in used:  # strptime drops the zone, and knows only the names of this machine's
+        raise UsageError(f"{step}: %Z would lose the zone. Use %z for an offset such as +02:00.")
     for given, needed, fault in _NEEDS:
         if (not given or given in used) and used.isdisjoint(needed):
             raise UsageError(f'{step}: the format {form!r} {fault}. An example: "%d/%m/%Y %H:%M".')
@@ -107,11 +110,11 @@ def _pattern(form: str) -> str | None:
 
 def _apart(form: str, other: str) -> bool:
     """Whether `other` can read no cell that the `_pattern` of `form` matches, by their signs."""
-    possible, certain, theirs = (
+    ours, theirs = (
         Counter(sign for sign in text if sign in _SIGNS)
-        for text in (form, form.replace("%.f", ""), "--" if other == ISO else other)
+        for text in (form, "--" if other == ISO else other)
     )
-    return bool(theirs - possible or (_pattern(other) and certain - theirs))
+    return bool(theirs - ours or (_pattern(other) and ours - theirs))
 
 
 class AsDatetime(Conversion):
@@ -171,14 +174,14 @@ class AsDatetime(Conversion):
 
     def parse(self, texts: polars.Series) -> polars.Series | None:
         dtype = pl.Date if self.dtype == "Date" else pl.Datetime("us")
-        result = None
+        result, empty = None, texts.null_count() + (texts == "").sum()
         for form, pattern in self._patterns.items():
             fits = texts.str.contains(pattern).fill_null(False)
             if fits.any():
                 chosen = texts if fits.all() else texts.set(~fits, None)
                 found = chosen.str.strptime(dtype, form, strict=False, cache=False)
                 result = found if result is None else found.zip_with(fits, result)
-                if not result.null_count():
+                if result.null_count() == empty:
                     break
         return result
 

@@ -20,6 +20,9 @@ from fanfold.steps.patterns import substitution
 if TYPE_CHECKING:
     import polars
 
+#: What Python strips, which is four characters more than Polars does. The last is U+3000.
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+
 
 class Trim(CellStep):
     """Python's `str.strip`."""
@@ -35,8 +38,7 @@ class Trim(CellStep):
     def kernel(self, series: polars.Series) -> Guess:
         if series.dtype != pl.String:
             return series, None
-        # Only Python takes these four for spaces.
-        return series.str.strip_chars(), series.str.contains("[\x1c-\x1f]").fill_null(False)
+        return series.str.strip_chars(_SPACES), None
 
 
 class ReplaceAll(CellStep):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,9 +19,21 @@ from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Reject, invalid, raised
 from fanfold.engine.schema import Schema, fit
 from fanfold.engine.step import Step
+from fanfold.steps import dates, numbers
+from fanfold.steps.base import Conversion
 from fanfold.steps.empties import missing
 
 _PLACE = re.compile(r"(.*) - at `\$\.(.*)`", re.DOTALL)
+_PLAIN = numbers.NumberFormat()
+#: msgspec would read whole numbers through a float, and so lose digits, and "null" as None.
+_CONVERSIONS: dict[type, Conversion] = {
+    inspect.IntType: numbers.AsInt("validate", [""], (), _PLAIN),
+    inspect.FloatType: numbers.AsFloat("validate", [""], (), _PLAIN),
+    inspect.DecimalType: numbers.AsDecimal("validate", [""], (), _PLAIN),
+    inspect.BoolType: numbers.AsBool("validate", [""], ()),
+    inspect.DateType: dates.AsDate("validate", [""], (), dates.ISO),
+    inspect.DateTimeType: dates.AsDatetime("validate", [""], (), dates.ISO),
+}
 
 
 class _Field(NamedTuple):
@@ -28,6 +41,21 @@ class _Field(NamedTuple):
     key: str  #: its name in the data
     required: bool
     empties: dict[Any, Any]  #: what "" and None stand for, where the type can't hold them
+    conversion: Conversion | None
+
+    def cells(self, column: Column) -> tuple[Column, dict[int, Reject]]:
+        """The cells as the model is to get them, and the verdicts on those that won't convert."""
+        empty = self.empties.get
+        if self.conversion is None:
+            cells = cols.values(column)
+            return [empty(c, c) if c is None or type(c) is str else c for c in cells], {}
+        converted, failed = self.conversion.cells(column)
+        if not cols.is_series(converted) or converted.null_count():
+            converted = [
+                empty(None if old is None else "") if new is None else new
+                for old, new in zip(cols.values(column), cols.values(converted), strict=True)
+            ]
+        return converted, {i: invalid(f"{self.key}: {why.reason}") for i, why in failed.items()}
 
 
 def _field(field: inspect.Field) -> _Field:
@@ -47,7 +75,9 @@ def _field(field: inspect.Field) -> _Field:
     empties: dict[Any, Any] = {} if optional else {None: ABSENT}
     if not text:
         empties[""] = None if optional and field.required else ABSENT
-    return _Field(field.name, field.encode_name, field.required, empties)
+    filled = [type(kind) for kind in kinds if not isinstance(kind, inspect.NoneType)]
+    conversion = _CONVERSIONS.get(filled[0]) if len(filled) == 1 else None
+    return _Field(field.name, field.encode_name, field.required, empties, conversion)
 
 
 class Validate(Step):
@@ -77,7 +107,11 @@ class Validate(Step):
         return f"row by row, with only {', '.join(field.key for field in self._fields)}"
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
-        given = {field.key: _cells(batch.get(field.key), field.empties) for field in self._fields}
+        given: dict[str, Column] = {}
+        verdicts: dict[int, Reject] = {}
+        for field in self._fields:
+            given[field.key], failed = field.cells(batch.get(field.key))
+            verdicts = failed | verdicts
         if self._closed:
             keys = tuple(given)
             given |= {n: batch.get(n, exact=True) for n in batch.names if fit(n, keys) not in keys}
@@ -87,9 +121,11 @@ class Validate(Step):
                 for row in rows:
                     if row[key] is ABSENT:
                         del row[key]
-        made, verdicts = [], {}
+        made = []
         convert, model = msgspec.convert, self.model
         for index, row in enumerate(rows):
+            if index in verdicts:
+                continue
             try:
                 made.append(convert(row, model, strict=False))
             except msgspec.ValidationError as error:
@@ -97,7 +133,7 @@ class Validate(Step):
             except self._caught as error:
                 verdicts[index] = raised(error)
         passed = ledger.sift(self.name, batch, verdicts)
-        changes = {f.key: [getattr(one, f.attribute) for one in made] for f in self._fields}
+        changes = {f.key: list(map(attrgetter(f.attribute), made)) for f in self._fields}
         for column in changes.values():
             if msgspec.UnsetType in set(map(type, column)):
                 column[:] = [ABSENT if cell is msgspec.UNSET else cell for cell in column]
@@ -112,10 +148,3 @@ class Validate(Step):
             if keys:
                 return invalid(f"{place[2]}: {brief(row[max(keys, key=len)])}: {place[1]}")
         return invalid(message)
-
-
-def _cells(column: Column, empties: dict[Any, Any]) -> Column:
-    return [
-        empties.get(cell, cell) if cell is None or type(cell) is str else cell
-        for cell in cols.values(column)
-    ]

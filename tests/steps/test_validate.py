@@ -37,7 +37,9 @@ def test_it_converts_fills_and_keeps_the_other_columns():
 @pytest.mark.parametrize(
     ("line", "category", "reason"),
     [
-        ("a,0,1,,,", "INVALID_FORMAT", "qty: '0': Expected `int` >= 1"),
+        ("a,0,1,,,", "INVALID_FORMAT", "qty: 0: Expected `int` >= 1"),
+        ("a,1.23E+15,1,,,", "INVALID_FORMAT", "qty: '1.23E+15'"),
+        ("a,1,1,null,,", "INVALID_FORMAT", "day: 'null'"),
         ("a,1,x,,,", "INVALID_FORMAT", "unit price: 'x'"),
         ("a,1,1,03/04/2024,,", "INVALID_FORMAT", "day: '03/04/2024'"),
         ("a,1,1,,,void", "INVALID_FORMAT", "status: 'void'"),
@@ -49,6 +51,12 @@ def test_a_failure_names_the_column_and_the_value(line, category, reason):
     assert [row["id"] for row in rows] == ["b"]
     assert (failed["rejection_category"], failed["Qty"]) == (category, line.split(",")[1])
     assert failed["rejection_reason"].startswith(reason)
+
+
+def test_text_is_read_as_the_conversions_read_it():
+    model = dataclasses.make_dataclass("Model", [("n", int), ("ok", bool), ("at", dt.datetime)])
+    rows = text_csv("n,ok,at\n 09007199254740993.0,Yes,2024-01-31\n").validate(model).to_list()
+    assert rows == [{"n": 2**53 + 1, "ok": True, "at": dt.datetime(2024, 1, 31)}]
 
 
 def test_a_required_field_that_the_file_lacks_fails_at_once():

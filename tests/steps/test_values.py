@@ -119,6 +119,7 @@ def test_a_cell_that_wont_convert_fails_with_its_value_and_a_remedy(verb, option
         (lambda p: p.as_date("v", formats="%Y-%Q"), "strptime can't"),
         (lambda p: p.as_date("v", formats=[]), "formats="),
         (lambda p: p.as_datetime("v", formats="%Y-%m-%d %I:%M"), "%p"),
+        (lambda p: p.as_datetime("v", formats="%Y-%m-%d %H:%M %Z"), "%z"),
         (lambda p: p.replace_all("v", "(", ""), "re.escape"),
         (lambda p: p.replace_all("v", "a", r"\2"), "group"),
         (lambda p: p.replace_all("v", "a", 0), "text"),
