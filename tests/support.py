@@ -1,11 +1,13 @@
 """Helpers that many tests share."""
 
 import io
+import itertools
 import math
 import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import fanfold as ff
@@ -46,3 +48,16 @@ def script(code, path="job.py"):
     """Write a script that has imported the package as `ff`, and give its path."""
     Path(path).write_text("import fanfold as ff\n" + textwrap.dedent(code))
     return path
+
+
+def wait_for(condition, seconds=30):
+    """Wait until `condition()` is true. The deadline is generous: it is only there for a hang."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.01)
+
+
+def numbers(count=None):
+    """A pipeline of the rows {"n": 0}, {"n": 1}... It is endless without a count."""
+    return ff.rows(lambda: ({"n": n} for n in itertools.islice(itertools.count(), count)))

@@ -37,6 +37,12 @@ class Custom(Destination):
                 f"A {type(sink).__name__} is not a sink. Give a path, a function of a row, or an "
                 "ff.Sink that defines write, write_rows or write_batch."
             )
+        for hook in self.hooks.values():
+            if inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook):
+                raise UsageError(
+                    f"The sink {self.name} has `yield` in {function_name(hook)}, so calling it "
+                    "would do nothing. Remove the `yield`."
+                )
         self.sink, self.per_row = sink, self.mode == "write"
 
     def writer(self, schema: Schema, context: Context) -> Writer:
@@ -76,14 +82,28 @@ class _CustomWriter(Writer):
         verdicts: dict[int, Reject] = {}
         for start, part in self._parts(batch, _ROWS if self.per_row else self._size or len(batch)):
             if self.per_row:
-                results: Any = dict(enumerate(self._write_each(part.rows())))
+                results: Any = self._write_each(part.rows())
             else:
                 results = self._call(mode, part.frame() if mode == "write_batch" else part.rows())
-            if isinstance(results, Reject):
-                results = dict.fromkeys(range(len(part)), results)
-            if isinstance(results, dict):
-                verdicts |= {start + i: r for i, r in results.items() if type(r) is Reject}
+            verdicts |= {start + i: r for i, r in self._verdicts(results, len(part)).items()}
         return verdicts
+
+    def _verdicts(self, results: Any, count: int) -> dict[int, Reject]:
+        """The rejections in what was returned for `count` rows: one for all, a list or a dict."""
+        if isinstance(results, Reject):
+            return dict.fromkeys(range(count), results)
+        if isinstance(results, list | tuple) and Reject in set(map(type, results)):
+            fits, results = len(results) == count, dict(enumerate(results))
+        elif isinstance(results, dict):
+            fits = all(i in range(count) for i, r in results.items() if type(r) is Reject)
+        else:
+            return {}
+        if not fits:
+            raise UsageError(
+                f"{self._custom.name}.{self._custom.mode} got {count} rows, and its rejections "
+                "don't say which. Return {index: ff.reject(...)}, with indexes from 0 in each call."
+            )
+        return {index: result for index, result in results.items() if type(result) is Reject}
 
     def _write_each(self, rows: list[Row]) -> list[Any]:
         write = self._custom.hooks["write"]
@@ -93,7 +113,9 @@ class _CustomWriter(Writer):
 
         if self._on_loop:
             return self._context.wait(on_loop)
-        results = [write(row) for row in rows]
+        stopped = self._context.stop.is_set
+        results = [write(row) for row in rows if not stopped()]
+        self._context.check()
         if any(hasattr(kind, "__await__") for kind in set(map(type, results))):
 
             async def awaited() -> list[Any]:  # a lambda that returns a coroutine

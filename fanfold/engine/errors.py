@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 import reprlib
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,14 @@ if TYPE_CHECKING:
 _PACKAGE = f"{Path(__file__).parent.parent}/"
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s/:@]*):[^\s/]*@")
 _URL_QUERY = re.compile(r"(://[^\s?'\"]*\?)([^\s'\"]*)")
+_URL_TOKEN = re.compile(r"(https?://)[^\s/:@]+@")
+_SECRET = r"(?:password|passwd|passphrase|pwd|secret|token|api[_-]?key|authorization)"
+_SECRET_NAME = re.compile(_SECRET + "$", re.IGNORECASE)
+_NAMED_SECRET = re.compile(
+    rf"""({_SECRET}(?:=(?!=)|['"]: ?(?=['"]))|\bBearer (?=\S{{8}}))"""
+    r"""('[^'\n]*'|"[^"\n]*"|[^\s,;&)'"]+)""",
+    re.IGNORECASE,
+)
 _stacks: dict[tuple[tuple[CodeType, int], ...], str] = {}
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
@@ -69,29 +78,58 @@ class Stopped(BaseException):
 
 
 def brief(value: object) -> str:
-    """A value's repr, cut to fit in a message."""
-    return _brief.repr(value)
+    """A value's repr, cut to fit in a message, and redacted."""
+    if isinstance(value, str) and len(value) < 10_000:
+        return _brief.repr(redact(value))  # first, as the cut may hide what marks a secret
+    return redact(_brief.repr(value))
+
+
+def brief_cell(name: object, value: object) -> str:
+    """As `brief`, but hides the value of a column such as `password`."""
+    return "***" if _SECRET_NAME.search(str(name)) else brief(value)
 
 
 def redact(text: str) -> str:
-    """Hide the passwords and query values of the URLs in a text.
+    """Hide the passwords and query values of the URLs in a text, and secrets given by name.
 
     >>> redact("no reply from https://ann:secret@host/a?key=k1")
     'no reply from https://ann:***@host/a?key=***'
+    >>> redact("host=db password=secret")
+    'host=db password=***'
     """
+    if "=" in text or ":" in text or "earer " in text:
+        text = _NAMED_SECRET.sub(r"\1***", text)
     if "://" not in text:
         return text
-    text = _URL_PASSWORD.sub(r"\1:***@", text)
+    text = _URL_TOKEN.sub(r"\1***@", _URL_PASSWORD.sub(r"\1:***@", text))
     return _URL_QUERY.sub(lambda url: url[1] + re.sub("=[^&]*", "=***", url[2]), text)
 
 
 def summary(error: BaseException) -> str:
     """An exception's type and message."""
+    return redact(f"{type(error).__name__}: {_message(error)}".removesuffix(": "))
+
+
+def _message(error: BaseException) -> str:
     try:
-        message = str(error)
+        return str(error)
     except Exception:
-        message = "(its message can't be shown)"
-    return redact(f"{type(error).__name__}: {message}".removesuffix(": "))
+        return "(its message can't be shown)"
+
+
+def as_cause(error: BaseException) -> BaseException | None:
+    """An exception to chain to one of ours, unless printing the chain would show a secret."""
+    link: BaseException | None = error
+    for _ in range(10):
+        if link is not None:
+            if redact(message := _message(link)) != message:
+                return None
+            link = _cause(link)
+    return error
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    return error.__cause__ or (None if error.__suppress_context__ else error.__context__)
 
 
 def user_traceback(error: BaseException, causes: int = 3) -> str:
@@ -104,14 +142,13 @@ def user_traceback(error: BaseException, causes: int = 3) -> str:
         lines = traceback.format_list([(c.co_filename, n, c.co_name, None) for c, n in places])
         _stacks[places] = redact("".join(["Traceback (most recent call last):\n", *lines]))
     text = (_stacks[places] if places else "") + summary(error)
-    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    if cause is not None and causes:
+    if (cause := _cause(error)) is not None and causes:
         return f"{user_traceback(cause, causes - 1)}\n\nwhich led to:\n\n{text}"
     return text
 
 
 def _is_ours(filename: str) -> bool:
-    return filename.startswith((_PACKAGE, "<fanfold"))
+    return filename.startswith((_PACKAGE, "<fanfold")) or filename.endswith("/contextlib.py")
 
 
 @contextmanager
@@ -126,11 +163,21 @@ def blame(kind: type[Error], what: str, *, debug: bool = False) -> Iterator[None
             raise
         detail = user_traceback(error)
         more = f"\n\n{detail}" if detail.startswith("Traceback") and not _is_system(error) else ""
-        raise kind(f"{what}: {summary(error)}{more}") from error
+        raise kind(f"{what}: {summary(error)}{more}") from as_cause(error)
 
 
 def _is_system(error: Exception) -> bool:
-    return isinstance(error, OSError) and error.errno is not None
+    """Whether it is the system's refusal, such as a full disk, of something that we asked."""
+    return (
+        isinstance(error, OSError)
+        and error.errno is not None
+        and all(
+            _is_ours(frame.f_code.co_filename)
+            or "site-packages" in frame.f_code.co_filename
+            or frame.f_globals.get("__name__", "").split(".")[0] in sys.stdlib_module_names
+            for frame, _ in traceback.walk_tb(error.__traceback__)
+        )
+    )
 
 
 def need(module: str, extra: str) -> ModuleType:

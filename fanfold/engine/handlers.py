@@ -32,6 +32,7 @@ class Handlers:
             cleanup=main.cleanup,
         )
         self._chains = []
+        self._whole = True  # no handler has failed
         for handler in main.handlers:
             steps = steps_of(handler.factory, context, "on_rejection")
             bound, _ = bind(steps, source.opened().plus(*COLUMNS), context)
@@ -48,6 +49,7 @@ class Handlers:
 
     def take(self, ledger: Ledger) -> None:
         """Give each handler its rows of one ledger."""
+        self._whole = False
         for handler, chain in self._chains:
             own = [
                 _rows(r, handler.original) for r in ledger.rejected if r.category in handler.only
@@ -55,14 +57,19 @@ class Handlers:
             if own and not chain.halted:
                 batch = Batch.concat(own).in_order() if len(own) > 1 else own[0]
                 _check(chain.push(Parcel(batch, self.context.ledger())))
+        self._whole = True
 
     def finish(self) -> None:
         """Finish the handlers' steps."""
+        self._whole = False
         for _, chain in self._chains:
             _check(chain.finish())
+        self._whole = True
 
     def commit_after_failure(self) -> None:
         """Publish the rejections of a run that failed rows ended, but never over its input."""
+        if not self._whole:
+            return
         self.finish()
         for outlet in self.context.outlets:
             if outlet.replaces not in self.context.inputs:

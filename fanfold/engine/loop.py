@@ -12,12 +12,14 @@ if TYPE_CHECKING:
 
 Submit: TypeAlias = "Callable[[Callable[[], Coroutine[Any, Any, Any]]], Future[Any]]"
 
+_PATIENCE = 0.5  # seconds for cancelled tasks to end
+
 
 class Loop:
     """The caller's loop if `submit` reaches one, or else an anyio portal started on first use."""
 
     def __init__(self, submit: Submit | None = None) -> None:
-        self._submit = submit
+        self._submit, self._own = submit, False
         self._lock = threading.Lock()
         self._stack = ExitStack()
 
@@ -33,9 +35,12 @@ class Loop:
 
                 portal = self._stack.enter_context(start_blocking_portal())
                 self._stack.callback(portal.call, portal.stop, True)
-                self._submit = portal.start_task_soon
+                self._submit, self._own = portal.start_task_soon, True
         return self._submit(task)
 
     def close(self) -> None:
-        """Stop the portal, if one was started."""
-        self._stack.close()
+        """Stop the portal, if one was started. A coroutine that blocks the loop is left behind."""
+        if self._own:
+            closer = threading.Thread(target=self._stack.close, name="fanfold-loop", daemon=True)
+            closer.start()
+            closer.join(_PATIENCE)

@@ -1,4 +1,4 @@
-"""Which worker gets a row under `spread(by=)`.
+"""Which worker gets a row under `spread(by=)`, and how the rows get back in order.
 
 The choice is the same in every process and run. It ignores letter case, surrounding spaces and
 the spelling of a number, so that keys still meet after a worker has tidied them.
@@ -8,12 +8,16 @@ from __future__ import annotations
 
 import datetime as dt
 import zlib
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Number
 from typing import Any
 
 from fanfold.engine import columns as cols
-from fanfold.engine.batch import Batch
+from fanfold.engine.batch import EMPTY, Batch
+from fanfold.engine.ledger import Ledger, Parcel, upto
+from fanfold.engine.numbering import renumber
 
 
 def workers_of(batch: Batch, by: Sequence[str], count: int) -> list[int]:
@@ -57,3 +61,51 @@ def _number_or(text: str) -> str | int | float:
         return int(text) if text.lstrip("+-").isdecimal() else float(text)
     except ValueError:
         return text
+
+
+class Untied:
+    """Gives rows that were made of one row an `order` each, as that is all that merging goes by."""
+
+    def __init__(self) -> None:
+        self._last, self._carried = -1, 0
+
+    def __call__(self, parcel: Parcel) -> Parcel:
+        orders, carried = cols.values(parcel.batch.origin.order), self._carried
+        if not carried and len({self._last, *orders}) > len(orders):
+            self._last = orders[-1] if orders else self._last
+            return parcel
+        self._carried += len(orders)
+        renumber(
+            parcel, lambda old: [n + bisect_left(orders, n) + carried for n in cols.values(old)]
+        )
+        own = [order + index for index, order in enumerate(orders, carried)]
+        return Parcel(
+            Batch(parcel.batch.data, replace(parcel.batch.origin, order=own)), parcel.ledger
+        )
+
+
+def merged(parcels: list[Parcel], ledger: Ledger) -> Parcel:
+    """One parcel of several workers' parcels, with the rows back in source order."""
+    for parcel in parcels:
+        ledger.absorb(parcel.ledger)
+    return Parcel(Batch.concat([parcel.batch for parcel in parcels]).in_order(), ledger)
+
+
+def interleaved(streams: list[Iterator[Parcel]], blank: Callable[[], Ledger]) -> Iterator[Parcel]:
+    """Merge streams whose rows rise in `order`, holding one batch of each at a time."""
+    held = [Parcel(EMPTY, blank()) for _ in streams]
+    while True:
+        for own, stream in zip(held, streams, strict=True):
+            while not len(own.batch) and (parcel := next(stream, None)) is not None:
+                own.batch = parcel.batch
+                own.ledger.absorb(parcel.ledger)
+        ends = [own.batch.origin.order[-1] for own in held if len(own.batch)]
+        if not ends:
+            yield merged(held, blank())
+            return
+        safe, parts = min(ends), []
+        for own in held:
+            count = upto(own.batch.origin.order, safe)
+            parts.append(Parcel(own.batch.slice(0, count), own.ledger.split(safe)))
+            own.batch = own.batch.slice(count, len(own.batch))
+        yield merged(parts, blank())

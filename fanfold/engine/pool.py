@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import time
+from bisect import insort
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from fanfold.engine.context import Context, Seat
@@ -23,9 +26,10 @@ from fanfold.engine.messages import (
     Reply,
     Start,
 )
+from fanfold.engine.partition import interleaved
 from fanfold.engine.plan import Spread
 from fanfold.engine.producer import Producer, Stream
-from fanfold.engine.queues import Queues, merged
+from fanfold.engine.queues import Queues
 from fanfold.engine.schema import Schema
 from fanfold.engine.staging import sweep
 from fanfold.engine.stats import WorkerStats
@@ -91,9 +95,14 @@ class Pool:
         """Have each worker bind its steps between `head` and `tail`. Gives the columns after."""
         context = self._context
         self._by = tuple(schema.find(name, "spread(by=)") for name in self.spec.by)
-        self._tell_all(Bind(head, tail, schema, dict(context.entries)))
-        answers: list[Bound] = [self._queues.take(index) for index in range(self.count)]
+        self._send(0, Bind(head, tail, schema, dict(context.entries)))
+        answers: list[Bound] = [self._queues.take(0)]
+        self._shares = bool(answers[0].common)
+        for index in range(1, self.count):
+            self._send(index, Bind(head, tail, schema, dict(context.entries), answers[0].common))
+        answers += [self._queues.take(index) for index in range(1, self.count)]
         for bound in answers:
+            context.inputs |= bound.inputs
             context.entries |= bound.entries
             context.handlers += bound.handlers
             context.pace.least_rows = max(context.pace.least_rows, bound.least_rows)
@@ -111,23 +120,37 @@ class Pool:
         self._tell_all(Start(self._context.wanted, None if self._by else encode))
         for index in range(self.count):
             self._queues.take(index)
+        if self._shares:
+            self._context.preludes.append(self._prelude)
+
+    def _prelude(self) -> Iterator[Parcel]:
+        """Have worker 0 read what all workers need, and pass it on."""
+        self._send(0, "prelude")
+        while isinstance(reply := self._queues.take(0), Parcel):
+            yield reply
+        for index in range(1, self.count):
+            self._send(index, reply)
 
     def __iter__(self) -> Iterator[Parcel]:
         self._producer = Producer(self._upstream, self._queues, self._by, self._context)
         yield from self._queues.results(ordered=self.spec.ordered)
         if self._by:  # groups that the workers held come out in first-seen order
-            yield merged(list(self._finish()), self._context.ledger())
+            yield from interleaved(self._finish(), self._context.ledger)
         else:
-            yield from self._finish()
+            yield from chain.from_iterable(self._finish())
 
-    def _finish(self) -> Iterator[Parcel]:
+    def _finish(self) -> list[Iterator[Parcel]]:
+        """What each worker gives once its input has ended."""
         if not self._finishing:
             self._finishing = True
             self._tell_all("end")
-        while len(self.stats) < self.count:
-            reply = self._queues.take(len(self.stats))
+        return [self._last_of(index) for index in range(self.count)]
+
+    def _last_of(self, index: int) -> Iterator[Parcel]:
+        while all(stats.index != index for stats in self.stats):
+            reply = self._queues.take(index)
             if isinstance(reply, Finished):
-                self.stats.append(reply.stats)
+                insort(self.stats, reply.stats, key=lambda stats: stats.index)
             elif isinstance(reply, Parcel):
                 yield reply
 
@@ -136,7 +159,7 @@ class Pool:
         if self._producer is not None:
             self._producer.join(patient=True)
         self._upstream.halt()
-        for _ in self._finish():
+        for _ in chain.from_iterable(self._finish()):
             pass
 
     def commit(self, published: list[str]) -> None:
@@ -156,10 +179,14 @@ class Pool:
                 link.stop()
 
     def _close(self) -> None:
-        self.abort()
-        for link in self._links:
-            link.join(self._deadline or 0)
-        if self._producer is not None:
-            self._producer.join(patient=False)
-        for parent in self._folders:
+        with ExitStack() as steps:  # each is taken, last first, even after a second Ctrl-C
+            steps.callback(self._sweep)
+            if self._producer is not None:
+                steps.callback(self._producer.join, patient=False)
+            for link in self._links:
+                steps.callback(lambda link: link.join(self._deadline or 0), link)
+            self.abort()
+
+    def _sweep(self) -> None:
+        for parent in list(self._folders):
             sweep(parent)

@@ -11,7 +11,7 @@ from fanfold.engine.batch import Batch
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, Stopped, blame
 from fanfold.engine.ledger import Parcel
-from fanfold.engine.partition import workers_of
+from fanfold.engine.partition import Untied, workers_of
 from fanfold.engine.source import Block, Reading
 
 if TYPE_CHECKING:
@@ -82,10 +82,12 @@ class Producer:
         try:
             # Waiting first lets the next block's size follow the newest pace.
             self._queues.wait_for_room()
+            untied = Untied()
             for item in self._upstream:
                 if isinstance(item, Block):
                     self._queues.deal(item, item.weight)
                 elif self._by:
+                    item = untied(item)
                     self._queues.deal_shares(item.ledger, self._shares(item.batch))
                 else:
                     self._queues.deal(item, item.ledger.weight)

@@ -12,12 +12,18 @@ from fanfold.engine.stats import Stats
 _DELAY = 0.2  # a run this short shows no bar, and so never imports tqdm
 
 
+def _watched() -> bool:
+    try:
+        return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+    except (AttributeError, ValueError):  # it is missing, closed, or a logger's stand-in
+        return False
+
+
 class Progress:
     """Shows bytes and time left if the source's size is known, or else rows."""
 
     def __init__(self, show: bool | None, size: int | None) -> None:
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        self._show = watched if show is None else show
+        self._show = _watched() if show is None else show
         self._size, self._consumed = size, 0
         self._started = time.monotonic()
         self._due = self._started + (0 if show else _DELAY)
@@ -42,6 +48,8 @@ class Progress:
             Bar.set_lock(threading.RLock())  # tqdm's own lock needs /dev/shm
             unit = "B" if self._size else " rows"
             self._bar = Bar(total=self._size, unit=unit, unit_scale=True, dynamic_ncols=True)
+            # The run began before the bar, whose speed and time left must count from then.
+            self._bar.start_t = self._bar.last_print_t = time.time() - (now - self._started)
         rate = stats.read / max(now - self._started, 1e-9)
         self._bar.set_postfix_str(f"{rate:,.0f} rows/s, {stats.rejected:,} rejected", refresh=False)
         self._bar.update((self._consumed if self._size else stats.read) - self._bar.n)

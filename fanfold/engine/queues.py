@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fanfold.engine.batch import Batch
 from fanfold.engine.context import POLL, Context
 from fanfold.engine.errors import Stopped
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.messages import Order, Reply
+from fanfold.engine.partition import merged
 from fanfold.engine.source import Block
 
 _AHEAD = 2  # blocks that one worker holds: more would leave others idle at the end
@@ -153,10 +153,3 @@ class Queues:
 
     def _until_done(self, worker: int) -> Iterator[Parcel]:
         return iter(lambda: self.take(worker, open_only=True), "done")
-
-
-def merged(parcels: list[Parcel], ledger: Ledger) -> Parcel:
-    """One parcel of several workers' parcels, with the rows back in source order."""
-    for parcel in parcels:
-        ledger.absorb(parcel.ledger)
-    return Parcel(Batch.concat([parcel.batch for parcel in parcels]).in_order(), ledger)

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import io
 import os
 import pickle
 import sys
+import traceback
+import typing
 import weakref
-from collections.abc import Iterator, Sequence
-from types import FunctionType, MethodType
+from collections.abc import Sequence
+from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
 import msgspec
 
+from fanfold.engine import sentinels
 from fanfold.engine.errors import Error, WorkerError, summary
+from fanfold.engine.unsendable import find_unsendable
 
 _CACHED = type(functools.lru_cache(len))
 _tokens: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
@@ -23,22 +29,48 @@ _classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 _OWN = os.urandom(4).hex()  # starts the tokens of the classes that this process defined
 
 
-def dumps(value: object) -> list[Any]:
-    """A value as a pickle, followed by its large buffers, which are not copied."""
+def dumps(value: object, known: set[str] | None = None) -> list[Any]:
+    """A value as a pickle, followed by its large buffers, which are not copied.
+
+    For a worker, `known` collects the classes that it has: sent again, they would lose their state.
+    """
     file, buffers = io.BytesIO(), []  # type: ignore[var-annotated]
     pickler = _Pickler(file, protocol=5, buffer_callback=buffers.append)
+    pickler.known = known
     try:
         pickler.dump(value)
         pickler.dump(dict(pickler.sent))
     except Exception as error:
-        path, culprit = _find_unsendable(value, set())
+        path, culprit = find_unsendable(value, travels) or ("", value)
         holder = f"The variable {path!r} holds" if path else "A row or a step holds"
         raise WorkerError(
             f"{holder} a {type(culprit).__name__}, which can't be sent to another process "
             f"({summary(error)}). Make it inside the spread factory and keep it out of the rows, "
             'or use executor="thread".'
         ) from error
+    if known is not None:
+        known.update(pickler.sent)
     return [file.getvalue(), *(buffer.raw() for buffer in buffers)]
+
+
+def travels(value: object) -> bool:
+    """Whether a value pickles."""
+    try:
+        _Pickler(io.BytesIO(), protocol=5).dump(value)
+    except Exception:
+        return False
+    return True
+
+
+def send_importers_by_value() -> None:
+    """Treat as a script each module that is being imported: a worker would start its run again."""
+    names = {
+        frame.f_globals.get("__name__", "")
+        for frame, _ in traceback.walk_stack(None)
+        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__spec__")
+    }
+    for name in names & sys.modules.keys() - {"__main__"}:
+        cloudpickle.register_pickle_by_value(sys.modules[name])
 
 
 def loads(parts: Sequence[bytes]) -> Any:
@@ -61,13 +93,22 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.sent: dict[str, type] = {}
+        self.known: set[str] | None = None
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Error):
-            return _error, (type(value), value.args, vars(value), _try_pickle(value.__cause__))
+            args = value.args if travels(value.args) else (str(value),)
+            state = {name: part for name, part in vars(value).items() if travels(part)}
+            return _error, (type(value), args, state, _try_pickle(value.__cause__))
+        if type(value) is object:
+            return sentinels.reduce(value)
+        if isinstance(value, io.TextIOWrapper) and value.readable() and value.writable():
+            raise TypeError("what is written to a copy of a file would be lost")
         if isinstance(value, _CACHED) and not _importable(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)
+        if isinstance(value, FunctionType) and reduced is not NotImplemented:
+            reduced[2][1]["__globals__"].update(_reached_by_text(value))
         if (
             not isinstance(value, type)
             or reduced is NotImplemented
@@ -75,14 +116,35 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         ):
             return reduced
         token = _tokens.setdefault(value, f"{_OWN}{os.urandom(8).hex()}")
-        if not token.startswith(_OWN):
+        if not token.startswith(_OWN) if self.known is None else token in self.known:
             return _known_class, (token,)  # by value, it would overwrite the owner's class
         self.sent[token] = _classes[token] = value
         if issubclass(value, msgspec.Struct):
             return _reduce_struct(value, token)
         state = reduced[2][0] if len(reduced) > 2 else {}
         state.pop("__msgspec_cache__", None)  # msgspec.convert leaves it on a dataclass
+        if state.get("__annotations__"):
+            with suppress(Exception):  # if they can't be resolved here, nothing needs them
+                hints = typing.get_type_hints(value, include_extras=True)
+                state["__annotations__"] = {name: hints[name] for name in state["__annotations__"]}
         return reduced
+
+
+def _reached_by_text(function: FunctionType) -> dict[str, Any]:
+    """The globals of a function that may name any of them in a string, as far as they pickle."""
+    codes = [function.__code__]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, type(code))]
+    found = {}
+    if any({"eval", "exec", "globals"} & set(code.co_names) for code in codes):
+        uses = {i.argval for c in codes for i in dis.get_instructions(c) if "GLOBAL" in i.opname}
+        for name, value in list(function.__globals__.items()):
+            wanted = uses & {"eval", "exec", "globals"} and not name.startswith("__")
+            if wanted and not isinstance(value, io.IOBase):
+                with suppress(Exception):
+                    cloudpickle.dumps(value)
+                    found[name] = value
+    return found
 
 
 def _importable(function: Any) -> bool:
@@ -119,10 +181,8 @@ def _error(kind: type[Error], args: tuple[Any, ...], state: dict[str, Any], caus
 
 def _reduce_struct(cls: type[msgspec.Struct], token: str) -> tuple[Any, ...]:
     """cloudpickle would send a script's Struct without its fields, and it would accept anything."""
-    fields = [
-        (f.name, f.type, f.default, f.default_factory, f.encode_name)
-        for f in msgspec.structs.fields(cls)
-    ]
+    described = msgspec.structs.fields(cls)
+    fields = [(f.name, f.default, f.default_factory, f.encode_name) for f in described]
     names = ("frozen", "eq", "order", "array_like", "omit_defaults", "forbid_unknown_fields")
     options = {
         name: getattr(cls.__struct_config__, name) for name in (*names, "tag", "tag_field", "dict")
@@ -134,6 +194,7 @@ def _reduce_struct(cls: type[msgspec.Struct], token: str) -> tuple[Any, ...]:
         if name not in cls.__struct_fields__
         and (not name.startswith("__") or isinstance(value, FunctionType))
     }
+    own["__annotations__"] = {field.name: field.type for field in described}
     # `__post_init__` must be there when the class is made; the rest may refer back to it.
     arguments = (token, cls.__name__, cls.__bases__, fields, options, "__post_init__" in own)
     return _struct, arguments, own, None, None, _set_members
@@ -145,8 +206,8 @@ def _struct(
     if token not in _classes:
         describe: Any = msgspec.field
         specs = [
-            (field, kind, describe(default=default, default_factory=factory, name=encoded))
-            for field, kind, default, factory, encoded in fields
+            (field, Any, describe(default=default, default_factory=factory, name=encoded))
+            for field, default, factory, encoded in fields
         ]
         hook = {"__post_init__": lambda self: cls.__post_init__(self)} if post_init else {}
         cls: Any = msgspec.defstruct(name, specs, bases=bases, namespace=hook, **options)
@@ -158,42 +219,3 @@ def _struct(
 def _set_members(cls: type, members: dict[str, Any]) -> None:
     for name, value in members.items():
         setattr(cls, name, value)
-
-
-def _find_unsendable(value: object, seen: set[int]) -> tuple[str, object]:
-    """The innermost object that won't pickle, with the user's name for it."""
-    seen.add(id(value))
-    for name, part in _parts(value):
-        if id(part) not in seen:
-            try:
-                _Pickler(io.BytesIO(), protocol=5).dump(part)
-            except Exception:
-                path, culprit = _find_unsendable(part, seen)
-                outer = name if path.startswith(".") or not path else ""
-                return outer + path, culprit
-    return "", value
-
-
-def _parts(value: object) -> Iterator[tuple[str, object]]:
-    """What an object holds: variables by name, users' attributes after a dot, the rest unnamed."""
-    if isinstance(value, FunctionType):
-        code, ours = value.__code__, value.__module__.startswith("fanfold.")
-        for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
-            yield "" if ours else name, cell.cell_contents
-        codes = [code]
-        for code in codes:
-            codes += [inner for inner in code.co_consts if isinstance(inner, type(code))]
-            yield from ((n, value.__globals__[n]) for n in code.co_names if n in value.__globals__)
-        names = value.__code__.co_varnames[: value.__code__.co_argcount]
-        yield from zip(reversed(names), reversed(value.__defaults__ or ()), strict=False)
-    elif isinstance(value, MethodType):
-        yield from (("self", value.__self__), ("", value.__func__))
-    elif isinstance(value, functools.partial):
-        yield from (("", value.func), ("", value.args), *value.keywords.items())
-    elif isinstance(value, dict | list | tuple | set):
-        yield from (("", item) for item in (value.values() if isinstance(value, dict) else value))
-    elif type(value).__module__.startswith("fanfold."):
-        names = getattr(value, "__slots__", None) or tuple(vars(value))
-        yield from (("", getattr(value, name)) for name in names)
-    elif not isinstance(value, io.IOBase):
-        yield from ((f".{name}", part) for name, part in getattr(value, "__dict__", {}).items())

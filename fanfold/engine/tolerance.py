@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from itertools import takewhile
 from typing import NamedTuple
 
 from fanfold.engine import columns as cols
-from fanfold.engine.errors import RowError, UsageError, brief
-from fanfold.engine.ledger import Ledger, Rejected
+from fanfold.engine.errors import RowError, UsageError, brief, brief_cell, redact
+from fanfold.engine.ledger import Ledger, Rejected, upto
 from fanfold.engine.rejections import FAILED, Category, Reject
 
 _STREAK = 50
@@ -31,7 +32,8 @@ class Failure(NamedTuple):
         """Its place, step and reason."""
         origin, verdict = self.rejected.batch.origin, self.rejected.verdicts[self.position]
         place = f"{origin.source[self.position]}, line {origin.line[self.position]}"
-        return f"{place}: {self.rejected.step} failed ({verdict.category}): {verdict.reason}"
+        reason = redact(verdict.reason)
+        return f"{place}: {self.rejected.step} failed ({verdict.category}): {reason}"
 
     def error(self, why: str, *, first: bool = False) -> RowError:
         """The error that ends the run at this row; or that names it, after `why`."""
@@ -42,7 +44,7 @@ class Failure(NamedTuple):
         if verdict.raw is not None:
             lines.append(f"The record: {brief(verdict.raw)}")
         elif verdict.exception is not None:
-            cells = (f"{name!r}: {brief(value)}" for name, value in list((row or {}).items())[:20])
+            cells = (f"{n!r}: {brief_cell(n, v)}" for n, v in list((row or {}).items())[:20])
             lines += [f"The row: {{{', '.join(cells)}}}", "", verdict.exception, ""]
         error = RowError("\n".join([why, *lines] if first else [*lines, why]))
         error.source, error.line = batch.origin.source[0], batch.origin.line[0]
@@ -148,8 +150,11 @@ class Tolerance:
 
 def _leading(ledger: Ledger, step: str) -> list[Failure]:
     """The step's failures before the first of its rows that did not fail."""
-    heads = (cols.values(t.entered[:_STREAK]) for t in ledger.tallies if t.step == step)
-    entered = sorted(order for head in heads for order in head)
     own = [failure for failure in failures(ledger) if failure.rejected.step == step]
-    pairs = takewhile(lambda pair: pair[0] == pair[1].order, zip(entered, own, strict=False))
-    return [failure for _, failure in pairs]
+    last = own[:_STREAK][-1].order
+    heads = (t.entered[: upto(t.entered, last)] for t in ledger.tallies if t.step == step)
+    # Rows that were made of one row share an order, and lead only if all of them failed.
+    passed = Counter(order for head in heads for order in cols.values(head))
+    passed -= Counter(failure.order for failure in own)
+    first = min(passed, default=last + 1)
+    return list(takewhile(lambda failure: failure.order < first, own))

@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from fanfold.engine.chain import Chain, bind
 from fanfold.engine.context import WORKER_INDEX, Context
-from fanfold.engine.errors import Error, Stopped, WorkerError, user_traceback
+from fanfold.engine.errors import Error, Stopped, WorkerError, as_cause, user_traceback
 from fanfold.engine.ledger import Parcel
 from fanfold.engine.messages import (
     Bind,
     Bound,
     Build,
     Committed,
+    Common,
     Failed,
     Finished,
     Folder,
@@ -33,20 +35,23 @@ def serve(receive: Callable[[], Any], send: Callable[[Reply], None], context: Co
     """Be a worker until the run ends. `receive` and `send` raise Stopped when it has."""
     with context.cleanup:
         try:
-            _Worker(receive, send, context).run()
+            try:
+                _Worker(receive, send, context).run()
+            finally:
+                context.stop.set()  # the parent's order to stop must not interrupt an `abort`
         except Stopped:
             pass
         except BaseException as error:
             send(Failed(error if isinstance(error, Error) else _unexpected(error, context)))
         finally:
-            for outlet in context.outlets:
+            for outlet in list(context.outlets):
                 outlet.abort()
 
 
 def _unexpected(error: BaseException, context: Context) -> WorkerError:
     who = f"Worker {context.seat.index}" if context.seat else "A worker"
     wrapped = WorkerError(f"{who} stopped.\n\n{user_traceback(error)}")
-    wrapped.__cause__ = error
+    wrapped.__cause__ = as_cause(error)
     return wrapped
 
 
@@ -62,11 +67,18 @@ class _Worker:
         stats = self._stats
         began = time.perf_counter()
         while (item := self._receive()) != "end":
-            stats.rows += len(item.batch) if isinstance(item, Parcel) else 0
-            self._emit(lambda: chain.push(item), counted=not isinstance(item, Parcel))
-            self._send("done")
+            if isinstance(item, Common):
+                self._context.common.update(item.values)
+            elif item == "prelude":
+                self._emit(self._context.prelude)
+                self._send(Common(dict(self._context.common)))
+            else:
+                is_parcel = isinstance(item, Parcel)
+                stats.rows += len(item.batch) if is_parcel else 0
+                self._emit(partial(chain.push, item), source="" if is_parcel else item.step)
+                self._send("done")
             del item
-        self._emit(chain.finish, counted=False)
+        self._emit(chain.finish)
         stats.waiting = time.perf_counter() - began - stats.busy
         self._send(Finished(stats))
         self._receive()  # "commit"
@@ -77,12 +89,14 @@ class _Worker:
         build: Build = self._receive()
         context.settings, context.seat, context.place = build.settings, build.seat, "workers"
         context.on_folder = lambda parent: self._send(Folder(parent))
+        context.in_worker = True
         WORKER_INDEX.set(build.seat.index)
         self._stats = WorkerStats(build.seat.index)
         steps = steps_of(build.factory, context, "spread")
 
         order: Bind = self._receive()
         context.entries = dict(order.entries)
+        context.common.update(order.common)
         steps, schema = bind([*steps, *order.tail], order.schema, context)
         # Every worker has the same handlers, and the collector needs one set.
         handlers = context.handlers if build.seat.index == 0 else []
@@ -95,6 +109,8 @@ class _Worker:
                 context.outputs,
                 per_row,
                 context.pace.least_rows,
+                dict(context.common),
+                set(context.inputs),
             )
         )
 
@@ -104,12 +120,12 @@ class _Worker:
         chain.open()
         return chain
 
-    def _emit(self, make: Callable[[], Iterable[Parcel]], *, counted: bool) -> None:
+    def _emit(self, make: Callable[[], Iterable[Parcel]], *, source: str = "") -> None:
+        """Send on what is made, counting the rows that the step `source` read here."""
         started = time.perf_counter()
         for parcel in make():
-            if counted and parcel.ledger.tallies:
-                self._stats.rows += len(parcel.ledger.tallies[0].entered)
-                counted = False
+            read = (tally for tally in parcel.ledger.tallies if tally.step == source)
+            self._stats.rows += sum(len(tally.entered) for tally in read)
             self._stats.busy += time.perf_counter() - started
             self._send(for_travel(parcel))
             started = time.perf_counter()

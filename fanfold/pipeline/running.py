@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import aclosing, closing
 from itertools import islice
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.errors import check_count
 from fanfold.engine.run import Options, Run
+from fanfold.engine.signals import unwinding_on_signals
 from fanfold.engine.stats import Stats
 from fanfold.pipeline.base import Base
 
@@ -18,6 +21,15 @@ if TYPE_CHECKING:
     import polars
 
 _QUIET = Options(progress=False)
+_iterators: WeakKeyDictionary[Generator[Row, None, None], int] = WeakKeyDictionary()
+
+
+@atexit.register
+def _close_iterators() -> None:
+    """Abort the runs that this process left half read, while their threads can still end."""
+    for rows, pid in list(_iterators.items()):
+        if pid == os.getpid() and not getattr(rows, "gi_running", False):
+            rows.close()
 
 
 class Running(Base):
@@ -38,9 +50,9 @@ class Running(Base):
         and `max_error_rate` (0 to 1) say how many rows may fail. `debug` runs everything on this
         thread, row by row, and lets your exceptions through. `temp_dir` holds spill files.
         """
-        return Run(
-            self.plan, Options(progress, max_errors, max_error_rate, debug, temp_dir)
-        ).to_the_end()
+        options = Options(progress, max_errors, max_error_rate, debug, temp_dir)
+        with unwinding_on_signals():
+            return Run(self.plan, options).to_the_end()
 
     async def go_async(
         self,
@@ -55,29 +67,34 @@ class Running(Base):
 
         Async functions and sinks run on this loop, and sync ones on one other thread.
         """
-        from fanfold.engine import awaiting
+        from fanfold.engine import awaiting, shipping
 
-        return await awaiting.go(
-            self.plan, Options(progress, max_errors, max_error_rate, debug, temp_dir)
-        )
+        options = Options(progress, max_errors, max_error_rate, debug, temp_dir)
+        shipping.send_importers_by_value()  # the run's thread won't see who called
+        with unwinding_on_signals():
+            return await awaiting.go(self.plan, options)
 
     def __iter__(self) -> Iterator[Row]:
         """Run, and give each row. Leaving the loop stops the workers."""
-        return self._rows(_QUIET)
+        rows = self._rows(_QUIET)
+        _iterators[rows] = os.getpid()
+        return rows
 
     def _rows(self, options: Options) -> Generator[Row, None, None]:
-        with closing(Run(self.plan, options).batches()) as batches:
+        with unwinding_on_signals(), closing(Run(self.plan, options).batches()) as batches:
             for batch in batches:
                 yield from batch.rows()
 
     async def __aiter__(self) -> AsyncIterator[Row]:
         """As `__iter__`, without blocking the event loop."""
-        from fanfold.engine import awaiting
+        from fanfold.engine import awaiting, shipping
 
-        async with aclosing(awaiting.batches(self.plan)) as batches:
-            async for batch in batches:
-                for row in batch.rows():
-                    yield row
+        shipping.send_importers_by_value()  # the run's thread won't see who called
+        with unwinding_on_signals():
+            async with aclosing(awaiting.batches(self.plan)) as batches:
+                async for batch in batches:
+                    for row in batch.rows():
+                        yield row
 
     def to_list(self) -> list[Row]:
         """Run, and return all rows."""
@@ -90,7 +107,8 @@ class Running(Base):
         [1, 2]
         """
         run = Run(self.plan, Options())
-        batch = Batch.concat(list(run.batches()))
+        with unwinding_on_signals():
+            batch = Batch.concat(list(run.batches()))
         return (
             batch if len(batch) else Batch(dict.fromkeys(run.columns, ()), batch.origin)
         ).frame()

@@ -8,13 +8,20 @@ import os
 import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from fanfold.engine import columns as cols
 from fanfold.engine.context import Context, Settings
-from fanfold.engine.errors import Stopped
+from fanfold.engine.errors import Stopped, WorkerError, brief
 from fanfold.engine.executors.channel import Channel
-from fanfold.engine.shipping import dumps, loads
+from fanfold.engine.executors.echo import Habits, stop_forwarding
+from fanfold.engine.ledger import Parcel, Rejected
+from fanfold.engine.messages import Build
+from fanfold.engine.shipping import dumps, loads, travels
+from fanfold.engine.signals import die_of
 from fanfold.engine.worker import serve
 
 
@@ -22,37 +29,93 @@ def main(connection: int, lifeline: int) -> None:
     """Serve the parent at the other end of these two descriptors."""
     for descriptor in (connection, lifeline):
         os.set_inheritable(descriptor, False)
-    channel = Channel(socket.socket(fileno=connection))
     context = Context(Settings())
     context.cleanup.callback(context.loop.close)
-
-    def stop(*_: object) -> None:
-        if not context.stop.is_set():
-            context.stop.set()
-            raise Stopped
-
-    def receive() -> Any:
-        try:
-            return loads(channel.receive())
-        except (EOFError, OSError):
-            raise Stopped from None
-
-    def send(reply: object) -> None:
-        parts = dumps(reply)
-        with suppress(OSError):  # `receive` finds that the parent has gone
-            channel.send(parts)
-        if reply == "open":
-            gc.freeze()  # the collector need not walk the imports and the factory's tables
-
+    parent = _Parent(Channel(socket.socket(fileno=connection)), context)
+    os.register_at_fork(after_in_child=parent.disown)
     with suppress(Stopped):
-        signal.signal(signal.SIGTERM, stop)
-        _die_with_parent(lifeline, stop)
-        receive().adopt(send)
-        serve(receive, send, context)
-        context.stop.set()
+        signal.signal(signal.SIGTERM, parent.stop)
+        _die_with_parent(lifeline, parent.stop)
+        parent.greet()
+        serve(parent.receive, parent.send, context)
     gc.unfreeze()
     sys.stdout.flush()
     sys.stderr.flush()
+    if parent.terminated:
+        die_of(signal.SIGTERM)
+
+
+class _Parent:
+    """The worker's end of its link."""
+
+    def __init__(self, channel: Channel, context: Context) -> None:
+        self._channel, self._context = channel, context
+        self._sending = self._put_off = self.terminated = False
+        self._habits: Habits | None = None
+
+    def greet(self) -> None:
+        habits: Habits = self.receive()
+        habits.adopt(self.send)
+        self._habits = habits
+
+    def stop(self, *_: object) -> None:
+        self.terminated = True
+        if not self._context.stop.is_set():
+            self._context.stop.set()
+            self._put_off = self._sending  # half a message would garble all that follow
+            if not self._put_off:
+                raise Stopped
+
+    def receive(self) -> Any:
+        self._context.check()  # the user's code may have swallowed Stopped
+        try:
+            parts = self._channel.receive()
+        except (EOFError, OSError):
+            raise Stopped from None
+        order = loads(parts)
+        if self._habits and isinstance(order, Build):
+            self._habits.drop_twin_handlers()
+        return order
+
+    def send(self, reply: object) -> None:
+        try:
+            parts = dumps(reply)
+        except WorkerError:
+            if not isinstance(reply, Parcel) or not reply.ledger.rejected:
+                raise
+            reply.ledger.rejected = list(map(_sendable, reply.ledger.rejected))
+            parts = dumps(reply)
+        on_main = threading.current_thread() is threading.main_thread()
+        self._sending = self._sending or on_main
+        with suppress(OSError):  # `receive` finds that the parent has gone
+            self._channel.send(parts)
+        if on_main:
+            self._sending = False
+            if self._put_off:
+                self._put_off = False
+                raise Stopped
+        if reply == "open":
+            gc.freeze()  # the collector need not walk the imports and the factory's tables
+
+    def disown(self) -> None:
+        """For a process that the user's code forks: holding the socket, it would hide our death."""
+        self._channel.socket.close()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        stop_forwarding()
+
+
+def _sendable(rejected: Rejected) -> Rejected:
+    """Rejected rows may hold what was never meant to leave the worker. That goes as its text."""
+
+    def value(cell: Any) -> Any:
+        if travels(cell):
+            return cell
+        return {k: value(v) for k, v in cell.items()} if type(cell) is dict else brief(cell)
+
+    def column(cells: cols.Column) -> cols.Column:
+        return cells if travels(cells) else list(map(value, cols.values(cells)))
+
+    return replace(rejected, batch=rejected.batch.each(column))
 
 
 def _die_with_parent(lifeline: int, stop: Any) -> None:

@@ -6,12 +6,13 @@ import codecs
 import io
 import logging
 import sys
+import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from fanfold.engine.columns import is_plain
+from fanfold.engine.errors import SinkError, blame
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Echo:
         if self.stream == "log":
             logging.getLogger(self.content["name"]).handle(logging.makeLogRecord(self.content))
         elif (stream := getattr(sys, self.stream)) is not None:
-            with suppress(OSError, ValueError):
+            with blame(SinkError, f"Could not write what a worker printed to {self.stream}"):
                 stream.write(self.content)
                 stream.flush()
 
@@ -37,16 +38,28 @@ class Habits:
 
     argv: list[str]
     log_levels: dict[str, int]
+    log_disabled: int
+    log_handled: list[str]  #: the loggers that have handlers of their own
+    warning_filters: list[Any]
     decimal_context: Any
     recursion_limit: int
 
     @classmethod
     def here(cls) -> Habits:
         """The settings of this process."""
-        loggers = {"": logging.root, **logging.root.manager.loggerDict}
-        levels = {n: log.level for n, log in loggers.items() if isinstance(log, logging.Logger)}
+        known = {"": logging.root, **logging.root.manager.loggerDict}
+        loggers = {n: log for n, log in known.items() if isinstance(log, logging.Logger)}
         decimal = sys.modules.get("decimal")
-        return cls(sys.argv, levels, decimal and decimal.getcontext(), sys.getrecursionlimit())
+        return cls(
+            sys.argv,
+            {name: log.level for name, log in loggers.items()},
+            logging.root.manager.disable,
+            [name for name, log in loggers.items() if name and log.handlers],
+            # A library's own category would import that library in every worker.
+            [rule for rule in warnings.filters if rule[2].__module__ == "builtins"],
+            decimal and decimal.getcontext(),
+            sys.getrecursionlimit(),
+        )
 
     def adopt(self, send: Callable[[Echo], None]) -> None:
         """Take on the settings, and pass all prints and logging to `send`."""
@@ -57,12 +70,26 @@ class Habits:
         for name, level in self.log_levels.items():
             if level or not name:
                 logging.getLogger(name).setLevel(level)
+        logging.disable(self.log_disabled)
         logging.root.handlers = [_LogForwarder(send)]
+        warnings.resetwarnings()
+        warnings.filters = self.warning_filters
         for name in ("stdout", "stderr"):
             raw = io.BufferedWriter(_Forwarder(name, send))
             setattr(
                 sys, name, io.TextIOWrapper(raw, "utf-8", "backslashreplace", line_buffering=True)
             )
+
+    def drop_twin_handlers(self) -> None:
+        """A module that adds a handler when imported did so in the parent too: keep that one."""
+        for logger in map(logging.getLogger, self.log_handled):
+            logger.handlers, logger.propagate = [], True
+
+
+def stop_forwarding() -> None:
+    """Print straight to the streams that this process was started with."""
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    logging.root.handlers = []
 
 
 class _Forwarder(io.RawIOBase):

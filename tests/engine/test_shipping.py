@@ -1,0 +1,208 @@
+"""What a script, a REPL or a module gives to worker processes arrives with its meaning."""
+
+import logging
+import os
+import sqlite3
+import threading
+import warnings
+from pathlib import Path
+
+import pytest
+
+import fanfold as ff
+from tests.support import numbers, outcome, python, script
+
+SCRIPT = """\
+from __future__ import annotations
+import dataclasses, decimal, enum, functools, os, sys, typing
+from datetime import date
+import msgspec
+import fanfold as ff
+import neighbour
+
+print("the script runs")
+K, MISSING = 7, object()
+decimal.getcontext().prec = 5
+
+class Node(msgspec.Struct):
+    n: int
+    day: date | None = None
+    children: list[Node] = []
+
+    def __post_init__(self):
+        self.n = max(self.n, K)
+
+@dataclasses.dataclass
+class Dated:
+    day: date
+
+class Pair(typing.NamedTuple):
+    day: date
+
+class Colour(enum.Enum):
+    RED = 1
+
+class Counter:
+    n = 0
+
+class Odd(Exception):
+    pass
+
+msgspec.convert({"day": "2024-01-01"}, Dated)
+
+@functools.lru_cache
+def cached(n):
+    return n + K
+
+def refuses():
+    try:
+        return msgspec.convert({"n": "bad"}, Node)
+    except msgspec.ValidationError:
+        return "refused"
+
+def look(row):
+    Counter.n += 1
+    return {
+        "struct": msgspec.convert({"n": 1, "children": [{"n": 2, "day": "2024-03-01"}]}, Node),
+        "checks": refuses(),
+        "dataclass": msgspec.convert({"day": "2024-03-01"}, Dated),
+        "tuple": msgspec.convert(["2024-03-01"], Pair),
+        "cached": cached(1),
+        "eval": eval("K"),
+        "markers": (row["own"] is MISSING, row["theirs"] is neighbour.MISSING),
+        "markers back": (MISSING, neighbour.MISSING),
+        "enum": (row["colour"] is Colour.RED, Colour.RED),
+        "class state": Counter.n,
+        "instance": type(row["counter"]),
+        "decimal": decimal.Decimal(1) / 3,
+        "neighbour": neighbour.double(2),
+        "argv": sys.argv,
+        "values": (2**70, (1, 2), {1}, b"x", "\\ud800"),
+    }
+
+row = {"own": MISSING, "theirs": neighbour.MISSING, "colour": Colour.RED, "counter": Counter()}
+rows = ff.rows([row] * 3, block_size=1)
+there = rows.spread(lambda p: p.add_step(look), workers=1).to_list()
+assert Counter.n == 0, "the worker's class overwrote ours"
+here = rows.add_step(look).to_list()
+print([(key, a[key], b[key]) for a, b in zip(here, there) for key in a if a[key] != b[key]])
+"""
+NEIGHBOUR = """\
+import logging
+MISSING = object()
+log = logging.getLogger("neighbour")
+log.addHandler(logging.StreamHandler())
+
+def double(n):
+    log.warning("doubling")
+    return n * 2
+"""
+
+
+def test_a_script_without_a_guard_means_the_same_in_a_worker():
+    Path("elsewhere").mkdir()
+    Path("elsewhere/neighbour.py").write_text(NEIGHBOUR)
+    Path("elsewhere/job.py").write_text(SCRIPT)
+    result = python("elsewhere/job.py", "argument")
+    assert (result.stdout, result.stderr) == ("the script runs\n[]\n", "doubling\n" * 6)
+
+
+def test_a_repl():
+    typed = (
+        "import fanfold as ff\nclass Scale:\n    by = 3\n\n"
+        "def worker(p):\n    return p.add_field('m', lambda row: row['n'] * Scale.by)\n\n"
+        "ff.rows([{'n': 2}]).spread(worker, workers=1).to_list()\n"
+    )
+    assert python("-i", input=typed).stdout == "[{'n': 2, 'm': 6}]\n"
+
+
+MODULE = """
+    import asyncio
+    print("imported")
+
+    def worker(p):
+        return p.set_field("m", 1)
+
+    p = ff.rows([{"n": 2}]).spread(worker, workers=1).save(print)
+"""
+
+
+@pytest.mark.parametrize("run", ["p.go()", "asyncio.run(p.go_async())"])
+def test_a_module_that_runs_while_it_is_imported(run):
+    script(f"{MODULE}    {run}")
+    assert python("-c", "import job", timeout=30).stdout == "imported\n{'n': 2, 'm': 1}\n"
+
+
+class Holder:
+    def __init__(self):
+        self.lock, self.me = threading.Lock(), self
+
+
+@pytest.mark.parametrize(
+    "make, named",
+    [
+        (threading.Lock, "'thing' holds a lock"),
+        (lambda: sqlite3.connect(":memory:"), "'thing' holds a Connection"),
+        (lambda: {"a": [(n for n in "a")]}, "'thing' holds a generator"),
+        (lambda: open("log", "w"), "'thing' holds a TextIOWrapper"),  # noqa: SIM115
+        (lambda: open("log", "w+"), "'thing' holds a TextIOWrapper"),  # noqa: SIM115
+        (Holder, "'thing.lock' holds a lock"),
+    ],
+)
+def test_what_cant_be_sent_is_named_before_any_reading(make, named):
+    def helper(row):
+        return again(row) or thing
+
+    def again(row):
+        return helper(row)
+
+    thing, read = make(), []
+    with pytest.raises(ff.WorkerError, match=named):
+        ff.rows(lambda: read.append(1)).spread(lambda p: p.add_step(helper), workers=1).go()
+    assert not read
+    getattr(thing, "close", list)()
+
+
+def test_a_row_that_cant_travel_is_an_error_but_a_rejected_one_is_kept():
+    def worker(p):
+        locked = p.add_field("lock", lambda row: threading.Lock())
+        return locked.add_field("x", lambda row: 1 / row["n"]).remove_field("lock")
+
+    rows, (rejection,), _ = outcome(numbers(2).spread(worker, workers=1))
+    assert rows == [{"n": 1, "x": 1.0}]
+    assert (rejection["n"], "lock" in rejection["lock"]) == (0, True)
+    with pytest.raises(ff.WorkerError, match="holds a lock"):
+        ff.rows([{"a": threading.Lock()}]).spread(lambda p: p, workers=1).go()
+
+
+def test_a_class_made_in_one_spread_reaches_the_next():
+    def first(p):
+        class Box:
+            size = 5
+
+        return p.add_field("box", lambda row: Box())
+
+    def second(p):
+        return p.add_field("box", lambda row: row["box"].size)
+
+    rows = numbers(3).spread(first, workers=1).spread(second, workers=1).to_list()
+    assert [row["box"] for row in rows] == [5, 5, 5]
+
+
+def test_workers_prints_logging_and_settings(capsys, caplog, monkeypatch):
+    def worker(p):
+        print("factory", ff.worker_index(), "é")
+        logging.getLogger("mine").info("%d%%", 5, extra={"order": 7})
+        logging.getLogger("mine").debug("hidden")
+        print("no line end", end="", file=__import__("sys").stderr)
+        with pytest.raises(UserWarning):
+            warnings.warn("as in the parent", stacklevel=1)
+        threads = [os.environ[name] for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS")]
+        return p.set_field("threads", threads)
+
+    monkeypatch.delenv("POLARS_MAX_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    with caplog.at_level(logging.INFO, "mine"), warnings.catch_warnings(action="error"):
+        assert numbers(1).spread(worker, workers=1).to_list()[0]["threads"] == ["1", "3"]
+    assert capsys.readouterr() == ("factory 0 é\n", "no line end")
+    assert [(r.name, r.getMessage(), r.order) for r in caplog.records] == [("mine", "5%", 7)]
