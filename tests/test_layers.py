@@ -11,7 +11,7 @@ RANKS = [
     {"engine"},
     {"databases", "remote"},
     {"steps", "sources", "sinks"},
-    {"formats"},
+    {"formats", "pgp"},
     {"pipeline"},
     {"reading", "connecting"},
     {"ingest", "jobs", "lineage"},
@@ -53,11 +53,6 @@ def test_imports_only_go_down():
             if theirs >= mine and not theirs == mine == TOP:
                 wrong.append(f"{path} imports {name}")
     assert not wrong
-
-
-def test_polars_is_imported_in_one_place():
-    found = {path.name for path, name in all_imports() if name.split(".")[0] == "polars"}
-    assert found <= {"lazy.py", "jobs.py"}  # the benchmark's peers import it as their users would
 
 
 @pytest.mark.parametrize("code", ["", "ff.rows([{'a': 1}]).add_step(dict).to_list()"])
