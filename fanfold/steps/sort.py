@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from contextlib import ExitStack
+from functools import partial
+from itertools import count
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch
@@ -22,8 +26,14 @@ from fanfold.steps.keys import empty_as_none
 from fanfold.steps.ordering import Ordering
 from fanfold.steps.runs import Keyed, Run, merge
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+T = TypeVar("T")
+
 FAN_IN = 48  #: the most runs that are merged at once
 _PAGES = 64  # in the memory that the step may use
+_AHEAD = 16  # pages
 _MANY = 50_000  # rows, from which Polars is worth its import
 
 
@@ -37,11 +47,11 @@ class Sort(Step):
         key: Callable[[Any], Any] | None,
     ) -> None:
         self.names = check_names("sort", names, required=key is None)
-        count = len(self.names) or 1
-        flags = descending if isinstance(descending, list | tuple) else [descending] * count
-        if len(flags) != count or not all(type(flag) is bool for flag in flags):
+        width = len(self.names) or 1
+        flags = descending if isinstance(descending, list | tuple) else [descending] * width
+        if len(flags) != width or not all(type(flag) is bool for flag in flags):
             raise UsageError(
-                f"sort: descending must be True, False or a list of {count} of them, one for "
+                f"sort: descending must be True, False or a list of {width} of them, one for "
                 f"each key, not {brief(descending)}."
             )
         if key is not None:
@@ -65,7 +75,12 @@ class Sort(Step):
         self._call = self.key and guarded(self.key, context)
         self._examples: list[dict[type, Any]] = [{} for _ in self.descending]
         self._held: list[Keyed] = []
-        self._levels: list[list[Run]] = []  # a run of each level is FAN_IN runs of the one before
+        self._levels: dict[
+            int, list[Run]
+        ] = {}  # a run of each level is FAN_IN runs of the one before
+        self._files = context.cleanup.enter_context(ExitStack())  # closed after the helper ends
+        self._helper = _Helper(context)
+        self._spilling: Future[None] | None = None
         self._used = self._bytes = self._rows = 0
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
@@ -109,40 +124,76 @@ class Sort(Step):
         self._bytes += size
         self._used += max(size, weight)  # a few rows of a block may keep all its text in memory
         if self._used > spill.MEMORY:
-            self._spill(self._sorted().pages, 0)
+            self._settle()
+            held, self._held, self._used = self._held, [], 0
+            page = self._page
+            self._spilling = self._helper.start(lambda: self._spill(self._sorted(held, page), page))
 
     @property
     def _page(self) -> int:
         return max(1, spill.MEMORY * self._rows // (_PAGES * self._bytes))
 
-    def _sorted(self) -> Run:
-        rows = Keyed.concat(self._held)
-        self._held, self._used = [], 0
-        order = self._ordering.indexes(rows.keys)
-        firsts = cols.Selection(order[:: self._page], mask=False)
-        heads = zip(*(cols.values(firsts.of(key)) for key in rows.keys), strict=True)
-        return Run(rows.pages(order, self._page), list(map(list, heads)))
+    def _settle(self) -> None:
+        """Wait until the last run is in its file."""
+        if self._spilling is not None:
+            self._spilling.result()
 
-    def _spill(self, pages: Iterable[Keyed], level: int) -> None:
-        if level == len(self._levels):
-            self._levels.append([])
-        runs = self._levels[level]
-        runs.append(Run.spilled(pages, spill.Spool(self.name, self._context)))
-        if len(runs) == FAN_IN:
-            self._levels[level] = []
-            self._spill(merge(runs, self._ordering, self._page), level + 1)
+    def _sorted(self, held: list[Keyed], page: int) -> Run:
+        rows = Keyed.concat(held)
+        held.clear()
+        order = self._ordering.indexes(rows.keys)
+        firsts = cols.Selection(order[::page], mask=False)
+        heads = zip(*(cols.values(firsts.of(key)) for key in rows.keys), strict=True)
+        return Run(rows.pages(order, page), list(map(list, heads)))
+
+    def _spill(self, run: Run, page: int) -> None:
+        pages = run.pages
+        for level in count():
+            runs = self._levels.setdefault(level, [])
+            runs.append(Run.spilled(pages, spill.Spool(self.name, self._context, self._files)))
+            if len(runs) < FAN_IN:
+                return
+            self._levels[level], pages = [], merge(runs, self._ordering, page)
 
     def finish(self) -> Iterator[Parcel]:
         return release(self._in_order(), self._context)
 
     def _in_order(self) -> Iterator[Batch]:
-        runs = [run for level in reversed(self._levels) for run in level]
-        last = [self._sorted()] if self._held else []
-        pages = merge(runs + last, self._ordering, self._page) if runs else ()
+        last = [self._sorted(self._held, self._page)] if self._held else []
+        self._settle()
+        runs = [run for level in reversed(self._levels.values()) for run in level]
+        pages = last[0].pages if last else ()
+        if runs:
+            pages = self._helper.ahead(merge(runs + last, self._ordering, self._page))
         start = 0
-        for page in last[0].pages if last and not runs else pages:
+        for page in pages:
             yield page.batch.renumbered(start)
             start += len(page.batch)
+
+
+class _Helper:
+    """A thread that sorts and spills while the run reads, and merges while the run writes."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._pool: ThreadPoolExecutor | None = None
+
+    def start(self, work: Callable[[], T]) -> Future[T]:
+        """Do some work, after all that was started before it."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(1, "fanfold-sort")
+            self._context.cleanup.callback(self._pool.shutdown, cancel_futures=True)
+        return self._pool.submit(work)
+
+    def ahead(self, pages: Iterator[Keyed]) -> Iterator[Keyed]:
+        """The pages, each made a little before it is needed."""
+        step = partial(next, pages, None)
+        coming = deque(self.start(step) for _ in range(_AHEAD))
+        while (page := coming.popleft().result()) is not None:
+            coming.append(self.start(step))
+            yield page
 
 
 def _packed(column: Column) -> Column:

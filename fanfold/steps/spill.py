@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any, Generic, TypeVar
 
 from fanfold.engine import columns as cols
@@ -23,8 +23,8 @@ _SAMPLE = 16  # Python objects of a column that are measured
 class Spool(Generic[T]):
     """Items in a file, to be read back once and in order. The file goes when they have been."""
 
-    def __init__(self, step: str, context: Context) -> None:
-        self._step, self._context = step, context
+    def __init__(self, step: str, context: Context, cleanup: ExitStack) -> None:
+        self._step, self._context, self._cleanup = step, context, cleanup
         self._file: IO[bytes] | None = None
         self._sizes: list[list[int]] = []
 
@@ -57,7 +57,7 @@ class Spool(Generic[T]):
         # Only this user may read it, and it has no name: not even a kill leaves it behind.
         file = tempfile.TemporaryFile(dir=self._context.settings.temp_dir)  # noqa: SIM115
 
-        @self._context.cleanup.callback
+        @self._cleanup.callback
         def close() -> None:
             with suppress(OSError):  # a full disk, which has been reported
                 file.close()

@@ -105,7 +105,7 @@ class KeepLast(_Unique):
         self._count = 0
         self._room = spill.MEMORY
         self._held: list[Batch] = []
-        self._spilled: spill.Spool[Batch] = spill.Spool(self.name, context)
+        self._spilled: spill.Spool[Batch] = spill.Spool(self.name, context, context.cleanup)
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         numbers = range(self._count, self._count + len(batch))

@@ -9,6 +9,7 @@ import stat
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
@@ -31,9 +32,13 @@ POOLS = {
 
 
 def spilled(folder, pid="self"):
-    """The files that a process has open in a folder, even those with no name."""
-    links = [link for link in Path(f"/proc/{pid}/fd").iterdir() if link.exists()]
-    return [link for link in links if os.readlink(link).startswith(f"{folder}/")]
+    """The modes of the files that a process has open in a folder, even those with no name."""
+    modes = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # closed meanwhile
+            mode = link.stat().st_mode
+            modes += [stat.S_IMODE(mode)] * os.readlink(link).startswith(f"{folder}/")
+    return modes
 
 
 needs_proc = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs /proc")
@@ -104,7 +109,7 @@ def test_spills_are_private_and_go_with_the_run(little_memory, tmp_path):
     modes = []
 
     def look(row):
-        modes.extend(stat.S_IMODE(file.stat().st_mode) for file in spilled(folder))
+        modes.extend(spilled(folder))
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
