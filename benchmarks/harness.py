@@ -18,9 +18,9 @@ def main():
     import pkgutil
     from pathlib import Path
 
-    import msgspec
-
     from fanfold.bench.measure import hold
+    from fanfold.bench.plot import svg
+    from fanfold.bench.results import to_json
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", help="by default, all")
@@ -29,6 +29,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--folder", type=Path, default=Path("data"), help="for generated files")
     parser.add_argument("--json", type=Path, help="write the results here")
+    parser.add_argument("--plot", type=Path, help="draw them here, as SVG")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     folder = arguments.folder.resolve()
@@ -46,7 +47,9 @@ def main():
                     results.append(hold(module.__name__, contest, rows, folder, arguments.rounds))
                     print(results[-1], flush=True)
     if arguments.json:
-        arguments.json.write_bytes(msgspec.json.encode(results))
+        arguments.json.write_text(to_json(results))
+    if arguments.plot:
+        arguments.plot.write_text(svg(results))
     return any(result.different for result in results)
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
 #: `job(source, output)`, with two paths as text. It imports what it needs itself. It may return
-#: the seconds to count in place of its process's.
+#: the seconds to count in place of its process's, or a dict of fields for its `Timing`.
 Job: TypeAlias = Callable[[str, str], Any]
 
 
@@ -29,4 +29,4 @@ class Contest(NamedTuple):
     suffix: str = ".csv"  #: of the output
     #: `same(ours, theirs)` compares two outputs. Default: as CSV, cell by cell.
     same: Callable[[Path, Path], bool] | None = None
-    memory: bool = False  #: whether to run ours once more, for its peak memory
+    memory: int = 0  #: how many of the first entrants run once more, for their peak memory

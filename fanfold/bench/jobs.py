@@ -107,13 +107,13 @@ def _mapped_lambdas(source: str, output: str) -> None:
     )
 
 
-def enriched(frame: Any) -> Any:
+def enriched(frame: Any, function: Callable[[Row], Row | None] = enrich) -> Any:
     """A lazy frame, with `enrich` mapped over a struct of only the columns that it reads."""
     import polars as pl
 
     given = dict.fromkeys(("phone", "email", "ordered"), pl.String)
     made = pl.Struct({**given, "email_hash": pl.String, "week": pl.Int64})
-    mapped = pl.struct(*given).map_elements(enrich, made)
+    mapped = pl.struct(*given).map_elements(function, made)
     return (
         frame.with_columns(mapped.alias("_made"))
         .with_columns(pl.col("_made").struct.unnest())
@@ -141,14 +141,22 @@ def _mapped_enrich_by_column(source: str, output: str) -> None:
     ).sink_csv(output)
 
 
-def _mapped_fingerprint(source: str, output: str) -> None:
+def fingerprinted(frame: Any) -> Any:
+    """A lazy frame with its fingerprints. It is fastest if only the new cell is returned."""
     import polars as pl
 
-    frame = pl.scan_csv(source, infer_schema=False, empty_string_is_null=False)
     digest = pl.struct(pl.all()).map_elements(
         lambda row: hashlib.md5("|".join(row.values()).encode()).hexdigest(), pl.String
     )
-    frame.with_columns(fingerprint=digest).sink_csv(output)
+    return frame.with_columns(fingerprint=digest)
+
+
+def _mapped_fingerprint(source: str, output: str) -> None:
+    import polars as pl
+
+    fingerprinted(pl.scan_csv(source, infer_schema=False, empty_string_is_null=False)).sink_csv(
+        output
+    )
 
 
 def _duckdb_clean(source: str, output: str) -> None:
@@ -211,7 +219,7 @@ CONTESTS = [
         },
         {"polars": 1.25, "duckdb": 1},
         _SIZES,
-        memory=True,
+        memory=1,
     ),
     Contest(
         "lambdas",
@@ -223,7 +231,7 @@ CONTESTS = [
         },
         {"polars": 1.25},
         _SIZES,
-        memory=True,
+        memory=1,
     ),
     Contest(
         "enrich",
@@ -236,7 +244,7 @@ CONTESTS = [
         },
         {"map_elements": 1 / 2, "one worker": 1 / 1.8},
         _SIZES,
-        memory=True,
+        memory=1,
     ),
     Contest(
         "fingerprint",
@@ -247,6 +255,6 @@ CONTESTS = [
         },
         {"map_elements": 1 / 2},
         _SIZES,
-        memory=True,
+        memory=1,
     ),
 ]

@@ -16,50 +16,26 @@ import msgspec
 
 from fanfold.bench.contest import Contest
 from fanfold.bench.data import orders_file
+from fanfold.bench.results import Result, Timing
 from fanfold.engine.errors import Error
 from fanfold.engine.lazy import pl
 
 NOT_INSTALLED = 77  #: the exit status of an entrant whose library is missing
+_MARK = "measured "
 _ENTER = f"""
 import importlib, sys
-module, contest, entrant, *paths = sys.argv[1:]
-job = next(c for c in importlib.import_module(module).CONTESTS if c.name == contest)
+module, contest, entrant, source, output, *arguments = sys.argv[1:]
+home = importlib.import_module(module)
+contests = home.contests(*arguments) if arguments else home.CONTESTS
+job = next(c for c in contests if c.name == contest)
 try:
-    seconds = job.entrants[entrant](*paths)
+    facts = job.entrants[entrant](source, output)
 except ModuleNotFoundError:
     sys.exit({NOT_INSTALLED})
-if type(seconds) is float:
-    print("\\nseconds", seconds)
+if type(facts) in (float, dict):
+    import json
+    print("\\n{_MARK}" + json.dumps(facts if type(facts) is dict else dict(seconds=facts)))
 """
-
-
-class Timing(msgspec.Struct):
-    """One process, with all that it started."""
-
-    seconds: float
-    cpu: float
-    megabytes: float | None = None  #: the peak of their summed PSS
-
-
-class Result(msgspec.Struct):
-    """One contest at one size. Each entrant has its best round."""
-
-    name: str
-    rows: int
-    timings: dict[str, Timing]
-    different: list[str] = []  #: the peers whose output is not ours
-    missed: list[str] = []  #: the peers beside which we missed the target
-
-    def __str__(self) -> str:
-        (_, ours), *peers = self.timings.items()
-        cells = [f"{self.name:28} {self.rows:>10,} {ours.seconds:6.2f} s (cpu {ours.cpu:.2f})"]
-        cells += [f"{ours.megabytes:.0f} MB"] if ours.megabytes else []
-        for name, timing in peers:
-            flags = " MISSED" * (name in self.missed) + " DIFFERENT" * (name in self.different)
-            ratio = ours.seconds / timing.seconds
-            verdict = f"{ratio:.2f}x its time" if ratio > 1 else f"{1 / ratio:.2f}x faster"
-            cells.append(f"{name} {timing.seconds:.2f} s (cpu {timing.cpu:.2f}): {verdict}{flags}")
-        return " | ".join(cells)
 
 
 def time_process(command: Sequence[str], *, memory: bool = False) -> Timing | None:
@@ -82,9 +58,9 @@ def time_process(command: Sequence[str], *, memory: bool = False) -> Timing | No
         return None
     if process.returncode:
         raise Error("\n".join(["A measured process failed:", *lines[-30:]]))
-    if lines[-1].startswith("seconds "):
-        seconds = float(lines[-1].split()[1])
-    return Timing(seconds, sum(after[2:4]) - sum(before[2:4]), peak or None)
+    said = [line.removeprefix(_MARK) for line in lines if line.startswith(_MARK)]
+    timing = Timing(seconds, sum(after[2:4]) - sum(before[2:4]), peak or None)
+    return msgspec.structs.replace(timing, **msgspec.json.decode(said[-1])) if said else timing
 
 
 def _megabytes(pid: int) -> float:
@@ -98,17 +74,22 @@ def _megabytes(pid: int) -> float:
     return total
 
 
-def hold(module: str, contest: Contest, rows: int, folder: Path, rounds: int) -> Result:
-    """Run the entrants in turn, `rounds` times, on the same file."""
+def hold(
+    module: str, contest: Contest, rows: int, folder: Path, rounds: int, *given: str
+) -> Result:
+    """Run the entrants in turn, `rounds` times, on the same file.
+
+    The contest is among the module's `CONTESTS`, or those of its `contests(*given)`.
+    """
     source = (contest.data or orders_file)(folder, rows)
-    result = Result(contest.name, rows, {})
+    result = Result(contest.name, rows, {}, source.stat().st_size if source.is_file() else 0)
     ours = next(iter(contest.entrants))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         outputs = {n: Path(scratch, f"{i}{contest.suffix}") for i, n in enumerate(contest.entrants)}
 
         def enter(name: str, *, memory: bool = False) -> Timing | None:
             outputs[name].unlink(missing_ok=True)
-            arguments = [module, contest.name, name, str(source), str(outputs[name])]
+            arguments = [module, contest.name, name, str(source), str(outputs[name]), *given]
             return time_process([sys.executable, "-c", _ENTER, *arguments], memory=memory)
 
         for number in range(rounds):
@@ -121,8 +102,9 @@ def hold(module: str, contest: Contest, rows: int, folder: Path, rounds: int) ->
                     raise Error(f"{contest.name} needs a library that is not installed.")
                 if timing and (best is None or timing.seconds < best.seconds):
                     result.timings[name] = timing
-        if contest.memory and (watched := enter(ours, memory=True)):
-            result.timings[ours].megabytes = watched.megabytes
+        for name in list(contest.entrants)[: contest.memory]:
+            if watched := enter(name, memory=True):
+                result.timings[name].megabytes = watched.megabytes
         for name in list(result.timings)[1:]:
             if not (contest.same or same_cells)(outputs[ours], outputs[name]):
                 result.different.append(name)

@@ -14,6 +14,7 @@ import fanfold
 
 COMMANDS = {
     "run": "transform files, with steps given as flags or in a Python file",
+    "bench": "measure throughput: of the standard jobs, or of your own factory",
 }
 
 
