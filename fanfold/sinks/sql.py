@@ -11,6 +11,7 @@ from fanfold.databases import kinds
 from fanfold.databases.database import Address, Database
 from fanfold.databases.loader import Loader, Rules
 from fanfold.databases.spool import Spool
+from fanfold.databases.tables import table_options
 from fanfold.databases.transaction import Traffic, Transaction
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
@@ -167,3 +168,8 @@ def _text(value: object) -> str | None:
     if value is None:
         return None
     return cell_text(value).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
+def table_sink(location: str) -> Sql:
+    """The sink for the table that a URL names."""
+    return Sql(**table_options(location, "mode", "key"))

@@ -10,9 +10,10 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-from fanfold.databases.database import Address, Database
+from fanfold.databases.database import Address, Database, quote
 from fanfold.databases.kinds import kind_of, plain
 from fanfold.databases.spool import Spool
+from fanfold.databases.tables import table_options
 from fanfold.databases.transaction import Traffic
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, UsageError
@@ -150,3 +151,10 @@ def _for_sqlite(value: Any) -> Any:
 def _row_bytes(rows: Sequence[Sequence[Any]]) -> int:
     sample = rows[:: 1 + len(rows) // 16]
     return 8 + sum(sys.getsizeof(cell) for row in sample for cell in row) // len(sample)
+
+
+def table_source(location: str) -> SqlSource:
+    """The source for every row of the table that a URL names."""
+    found = table_options(location)
+    name = quote(found.get("schema"), found["table"]).replace(":", "\\:")
+    return SqlSource(found["database"], f"SELECT * FROM {name}", None)

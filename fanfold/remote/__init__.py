@@ -1,0 +1,1 @@
+"""Files that live elsewhere: behind HTTP, SFTP or any of fsspec's stores."""

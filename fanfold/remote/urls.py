@@ -1,0 +1,76 @@
+"""URLs as the paths of file sources and sinks. The libraries load only when one is used."""
+
+from __future__ import annotations
+
+import itertools
+import pkgutil
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeGuard
+
+if TYPE_CHECKING:
+    from fanfold.engine.context import Context
+    from fanfold.remote.base import RemoteFile
+
+_URL = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
+_CLASSES = {
+    "http": "web:WebFile",
+    "https": "web:WebFile",
+    # Not fsspec's, which trusts any host key.
+    "sftp": "sftp:SftpFile",
+    "ssh": "sftp:SftpFile",
+}
+
+
+def is_url(location: object) -> TypeGuard[str]:
+    """Whether a source's or a sink's location is a URL."""
+    return isinstance(location, str) and _URL.match(location) is not None
+
+
+def is_table(location: object) -> TypeGuard[str]:
+    """Whether a location names a database's table, not a file."""
+    return is_url(location) and bool(re.match(r"(sqlite|postgres(ql)?)[+:]", location))
+
+
+def shown(location: str) -> str:
+    """A URL without its login and query, which may be secret. Any other text stays as it is.
+
+    >>> shown("https://ann:secret@host/in/a.csv?signature=s1")
+    'https://host/in/a.csv'
+    """
+    if not is_url(location):
+        return location
+    scheme, _, rest = location.partition("://")
+    # A password may hold any sign, but a port is a number.
+    rest = re.sub(r"^[^/?#]*@|^[^/?#:\[]*:(?!\d*(?:[/?#]|$)).*@", "", rest)
+    # Elsewhere, a ? with no = after it is a glob's.
+    query = r"[?#].*" if scheme.lower() in ("http", "https") else r"\?[^/]*=.*"
+    return f"{scheme}://{re.sub(query, '', rest, flags=re.DOTALL)}"
+
+
+def remote(url: str) -> RemoteFile:
+    """The file at a URL. Nothing connects yet."""
+    name = _CLASSES.get(url.partition("://")[0].lower(), "store:StoreFile")
+    file: RemoteFile = pkgutil.resolve_name(f"fanfold.remote.{name}").at(url)
+    return file
+
+
+class Outbox:
+    """Publishes a sink's staged file at a URL, in which {worker} is the worker's number."""
+
+    def __init__(self, pattern: str, context: Context) -> None:
+        self._pattern, self._context, seat = pattern, context, context.seat
+        self._index, self._count = (seat.index, seat.count) if seat else (0, 1)
+        self._file = self._part(self._index)
+        context.claim(Path(self._file.name))
+
+    def _part(self, index: int) -> RemoteFile:
+        return remote(self._pattern.replace("{worker}", str(index)))
+
+    def publish(self, staged: Path) -> None:
+        """Upload, and remove the parts that an earlier run with more workers left."""
+        self._file.upload(staged, self._context)
+        if "{worker}" in self._pattern and self._index + 1 == self._count:
+            for index in itertools.count(self._count):
+                if not self._part(index).remove():
+                    break
