@@ -1,0 +1,1 @@
+"""OpenPGP for file rows, by GnuPG."""

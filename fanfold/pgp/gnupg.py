@@ -1,0 +1,189 @@
+"""Runs `gpg` on a keyring of our own. The user's keyring, agent and options are never touched."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from fanfold.engine.errors import SinkError, SourceError, UsageError
+from fanfold.engine.staging import PrivateFolder
+from fanfold.remote.base import pieces
+
+#: A key's file, or its content.
+Key: TypeAlias = "str | bytes | os.PathLike[str]"
+
+_OPTIONS = (
+    *("--batch", "--no-tty", "--no-options", "--quiet", "--status-fd=2", "--trust-model=always"),
+    *("--disable-dirmngr", "--no-auto-check-trustdb", "--no-random-seed-file"),
+)
+_JANITOR = """
+import shutil, sys
+for path in sys.stdin.buffer.read().split(b"\\0")[:-1]:
+    shutil.rmtree(path, ignore_errors=True)
+"""
+
+
+@contextmanager
+def janitor() -> Iterator[Callable[[Path], None]]:
+    """Gives a function that marks a folder for deletion at the end, even if we are killed."""
+    command = [sys.executable, "-I", "-S", "-c", _JANITOR]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
+        assert process.stdin is not None
+        pipe = process.stdin.fileno()
+
+        def mark(folder: Path) -> None:
+            os.write(pipe, os.fsencode(folder.absolute()) + b"\0")
+
+        yield mark
+
+
+@dataclass(frozen=True)
+class Keyring:
+    """A private folder of keys."""
+
+    home: Path
+
+    @staticmethod
+    @contextmanager
+    def new() -> Iterator[Keyring]:
+        """An empty keyring. Its agent, if one starts, ends with it."""
+        if shutil.which("gpg") is None:
+            raise UsageError(
+                "PGP needs GnuPG 2.2 or newer, and there is no gpg on the PATH. Install it, as "
+                "with: apt install gnupg"
+            )
+        with janitor() as mark:
+            # Not in temp_dir, as the path of the agent's socket must be short.
+            folder = PrivateFolder(Path(tempfile.gettempdir()))
+            mark(folder.path)
+            (folder.path / "gpg-agent.conf").write_text("disable-scdaemon\n")
+            try:
+                yield Keyring(folder.path)
+            finally:
+                if (folder.path / "private-keys-v1.d").exists():
+                    stop = ["gpgconf", "--homedir", str(folder.path), "--kill", "gpg-agent"]
+                    subprocess.run(stop, capture_output=True)
+                folder.remove()
+
+    @contextmanager
+    def _gpg(self, *arguments: str, **streams: Any) -> Iterator[tuple[Any, Callable[[], str]]]:
+        """Gives the process, and a function that waits for its end and gives its messages."""
+        command = ["gpg", "--homedir", str(self.home), *_OPTIONS, *arguments]
+        english = os.environ | {"LC_ALL": "C"}
+        with tempfile.TemporaryFile() as log:
+            process = subprocess.Popen(command, stderr=log, env=english, bufsize=0, **streams)
+
+            def messages() -> str:
+                process.wait()
+                log.seek(0)
+                return log.read().decode(errors="replace")
+
+            with process:
+                try:
+                    yield process, messages
+                finally:
+                    process.kill()
+
+    def add(self, key: Key, *, secret: bool = False) -> list[str]:
+        """Import the keys in a file. Returns their fingerprints."""
+        is_content = isinstance(key, bytes) or (isinstance(key, str) and "-----BEGIN" in key)
+        name = "The key that was given" if is_content else str(key)
+        with tempfile.TemporaryFile(dir=self.home) as file:
+            if isinstance(key, bytes):
+                file.write(key)
+            elif is_content:
+                file.write(str(key).encode())
+            elif os.path.exists(path := os.path.expanduser(key)):
+                file.write(Path(path).read_bytes())
+            else:
+                raise UsageError(f"There is no key file {name}. gpg --export makes one.")
+            file.seek(0)
+            agent = () if secret else ("--no-autostart",)
+            with self._gpg(*agent, "--import", stdin=file) as (_, messages):
+                lines = [line.split() for line in messages().splitlines()]
+        found = [line for line in lines if line[:2] == ["[GNUPG:]", "IMPORT_OK"] and len(line) > 3]
+        found = [line for line in found if int(line[2]) & 16 or not secret]
+        if not found:
+            kind, option = ("secret", "--export-secret-keys") if secret else ("public", "--export")
+            raise UsageError(f"{name} holds no {kind} PGP key. gpg {option} makes such a file.")
+        return list(dict.fromkeys(line[3] for line in found))
+
+    def encrypt(
+        self,
+        source: IO[bytes],
+        target: IO[bytes] | int,
+        recipients: Sequence[str],
+        check: Callable[[], None],
+        *,
+        armor: bool = False,
+    ) -> None:
+        """Write the ciphertext to `target`, a real file."""
+        arguments = ["--no-autostart", "--compress-level=1", *["--armor"] * armor]
+        arguments += [*(f"--recipient={key}" for key in recipients), "--encrypt"]
+        with self._gpg(*arguments, stdin=subprocess.PIPE, stdout=target) as (process, messages):
+            with (
+                suppress(BrokenPipeError),
+                open(process.stdin.fileno(), "wb", closefd=False) as pipe,
+            ):
+                pipe.writelines(pieces(source, check))
+            process.stdin.close()
+            told = messages()
+        if "INV_RECP" in told:
+            key = told.partition("INV_RECP")[2].split()[1]
+            raise UsageError(
+                f"The key {key} can't encrypt: it has expired, is revoked or only signs. Ask its "
+                "owner for a current one."
+            )
+        if process.returncode:
+            raise SinkError(f"gpg could not encrypt: {_last_words(told)}")
+
+    def decrypt(
+        self, source: IO[bytes], name: str, passphrase: str | None
+    ) -> Generator[bytes, None, None]:
+        """The plain text of a real file.
+
+        Integrity is known only at a message's end, so a first pass checks it and keeps nothing.
+        """
+        for output in (subprocess.DEVNULL, subprocess.PIPE):
+            os.lseek(source.fileno(), 0, os.SEEK_SET)
+            with ExitStack() as stack:
+                secret, writer = os.pipe()
+                stack.callback(os.close, secret)
+                os.write(writer, f"{passphrase or ''}\n".encode())
+                os.close(writer)
+                arguments = ["--pinentry-mode=loopback", f"--passphrase-fd={secret}"]
+                arguments += ["--skip-verify", "--decrypt"]
+                process, messages = stack.enter_context(
+                    self._gpg(*arguments, stdin=source, stdout=output, pass_fds=[secret])
+                )
+                if process.stdout is not None:
+                    yield from pieces(process.stdout)
+                told = messages()
+            # gpg also "decrypts" a message that was never encrypted.
+            if process.returncode or "\n[GNUPG:] DECRYPTION_OKAY" not in told:
+                raise SourceError(f"Could not decrypt {name}: {_why(told)}")
+
+
+def _why(told: str) -> str:
+    if "DECRYPTION_KEY" not in told and "ENC_TO" in told:
+        if "Bad passphrase" in told or "No passphrase" in told:
+            return "the key's passphrase is wrong or missing."
+        if told.count("NO_SECKEY") >= told.count("ENC_TO") and "pkdecrypt_failed" not in told:
+            keys = [part.split()[0] for part in told.split("ENC_TO")[1:]]
+            return f"it was encrypted for another key ({', '.join(keys)})."
+    if "ENC_TO" not in told and "BEGIN_DECRYPTION" not in told:
+        return "it is not an encrypted PGP message, or its start is damaged."
+    return f"it is damaged, cut short or was changed ({_last_words(told)}). Fetch it again."
+
+
+def _last_words(told: str) -> str:
+    lines = [line.removeprefix("gpg: ") for line in told.splitlines() if line.startswith("gpg: ")]
+    return lines[-1] if lines else "gpg gave no reason"
