@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from fanfold.sinks.csv import Csv as Csv
     from fanfold.sinks.json import Json as Json
     from fanfold.sinks.json import Jsonl as Jsonl
+    from fanfold.sinks.sql import Sql as Sql
 
 _HOMES = {
     "Csv": "csv",
