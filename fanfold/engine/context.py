@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.engine.errors import Stopped, UsageError
+from fanfold.engine.folders import Folder, Folders
 from fanfold.engine.ledger import Ledger, Parcel, Wanted
 from fanfold.engine.loop import Loop
 from fanfold.engine.pace import Pace
-from fanfold.engine.staging import PrivateFolder
 
 if TYPE_CHECKING:
     from fanfold.engine.plan import Handler
@@ -89,6 +89,7 @@ class Context:
     cleanup: ExitStack = field(default_factory=ExitStack)  #: closed after commit or abort
     #: Tells the parent where to sweep if this worker is killed.
     on_folder: Callable[[Path], None] = lambda parent: None
+    folders: Folders = field(default_factory=Folders)
     failures: list[BaseException] = field(default_factory=list)
     owner: str = ""  #: in a nested pipeline, what the run puts before its steps' names
     #: What steps read before the first row, such as a join's right side. Added when they open.
@@ -125,14 +126,14 @@ class Context:
             raise UsageError(f"Two sinks of this run write {path}. Give each its own path.")
         self.outputs.add(path)
 
-    def folder(self, parent: Path | None = None) -> PrivateFolder:
+    def folder(self, parent: Path | None = None) -> Folder:
         """A private folder that goes when the run ends. By default it is in `temp_dir`."""
         if parent is None:
             import tempfile
 
             parent = self.settings.temp_dir or Path(tempfile.gettempdir())
         self.on_folder(parent)
-        folder = PrivateFolder(parent)
+        folder = self.folders.make(parent)
         self.cleanup.callback(folder.remove)
         return folder
 

@@ -72,7 +72,8 @@ class Run:
             finally:
                 context.stop.set()
                 with context.cleanup:
-                    for outlet in self._outlets():
+                    # Last first: the sink that made a folder can then remove it.
+                    for outlet in reversed(list(self._outlets())):
                         outlet.abort()
                 if self._collector is not None:
                     self._collector.sum_up()
@@ -107,7 +108,7 @@ class Run:
 
     def _keep_rejections(self, collector: Collector, cause: RowError) -> None:
         self._context.stop.set()
-        for outlet in list(self._context.outlets):
+        for outlet in self._context.outlets[::-1]:
             outlet.abort()
         try:
             collector.handlers.commit_after_failure()
