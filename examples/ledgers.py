@@ -12,6 +12,8 @@ from pathlib import Path
 
 import fanfold as ff
 
+SUMS = ("books", "bank", "books_lines", "bank_lines")
+
 
 def lines(path, key, side, **number_format):
     """One ledger, as rows of `invoice` and an amount in the column `side`."""
@@ -22,13 +24,14 @@ def lines(path, key, side, **number_format):
         .require(key, "amount")
         .select(key, "amount")
         .rename_fields({key: "invoice", "amount": side})
+        .set_field(f"{side}_lines", 1)
     )
 
 
 def status(row):
-    if row["books"] is None:
+    if not row["books_lines"]:
         return "not in the books"
-    if row["bank"] is None:
+    if not row["bank_lines"]:
         return "not paid"
     return "differs" if row["difference"] else "agrees"
 
@@ -42,9 +45,9 @@ summary = []
 
 # Unlike a left join, this keeps the invoices that only the bank has, and reads each file once.
 stats = (
-    ff.concat(books.set_field("bank", None), bank.set_field("books", None))
-    .group_by("invoice", books=ff.sum("books"), bank=ff.sum("bank"))
-    .add_field("difference", lambda row: (row["bank"] or 0) - (row["books"] or 0))
+    ff.concat(books, bank)
+    .group_by("invoice", **{name: ff.sum(name) for name in SUMS})
+    .add_field("difference", lambda row: row["bank"] - row["books"])
     .add_field("status", status)
     .branch(lambda p: p.save(folder / "open.csv"), when=lambda row: row["status"] != "agrees")
     .branch(
