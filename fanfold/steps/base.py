@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fanfold.engine.batch import Batch
 from fanfold.engine.cells import Guess, map_cells
-from fanfold.engine.columns import Column
+from fanfold.engine.columns import Column, packed
 from fanfold.engine.context import Context
 from fanfold.engine.errors import brief
 from fanfold.engine.lazy import pl
@@ -18,6 +18,8 @@ from fanfold.engine.step import Step, check_names
 
 if TYPE_CHECKING:
     import polars
+
+_WORTH_PACKING = 2000  # cells that come as Python objects: fewer don't pay for importing Polars
 
 #: What stands for no value, besides the empty text.
 Nulls: TypeAlias = str | int | Iterable[str | int]
@@ -50,6 +52,8 @@ class CellStep(Step):
 
     def cells(self, column: Column) -> tuple[Column, dict[int, Reject]]:
         """A column's new cells, and the verdicts on those that have none."""
+        if self.portable and len(column) >= _WORTH_PACKING:
+            column = packed(column)
         return map_cells(column, self.convert, self.kernel)
 
     def bind(self, schema: Schema, context: Context) -> Schema:

@@ -49,6 +49,8 @@ _OFFERS = {
     r"\d\d?([-/.])\d\d?\1\d\d\b": r'"%d\1%m\1%y" or "%m\1%d\1%y"',
     r"\d{4}([-/.])\d\d?\1\d\d?\b": r'"%Y\1%m\1%d"',
     r"\d\d?([- ])[A-Za-z]{3}\1\d{4}\b": r'"%d\1%b\1%Y"',
+    r"\d\d? [A-Za-z]{4,} \d{4}\b": '"%d %B %Y"',
+    r"[A-Za-z]{3} \d\d?, \d{4}\b": '"%b %d, %Y"',
     r"\d{8}\b": '"%Y%m%d"',
 }
 
@@ -162,6 +164,8 @@ class AsDatetime(Conversion):
     def hint(self, text: str) -> str:
         if remedy := super().hint(text):
             return remedy
+        if re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", text):
+            return "if it is a spreadsheet's day number, export the column as dates"
         if self.formats != (ISO,):
             return f"the formats are {', '.join(map(repr, self.formats))}"
         if _ISO.fullmatch(text):

@@ -106,6 +106,12 @@ class NumberFormat:
         return texts.to_frame().select(pl.when(usual).then(cell)).to_series()
 
 
+_USUAL = {
+    'thousands=","': NumberFormat(".", ","),
+    'decimal="," (and thousands=".")': NumberFormat(",", "."),
+}
+
+
 class NumberStep(Conversion):
     """Converts text by its `parts`, and numbers of other types by their value."""
 
@@ -127,6 +133,9 @@ class NumberStep(Conversion):
 
     def hint(self, text: str) -> str:
         if (parts := self.written.parts(text)) is None:
+            offers = [options for options, usual in _USUAL.items() if usual.parts(text)]
+            if offers and "," in text:
+                return f"say how it is written, with {' or '.join(offers)}"
             return super().hint(text) or "check decimal=, thousands= and currency="
         if parts[3]:
             return "a spreadsheet writes an exponent when it has dropped digits; see as_float"

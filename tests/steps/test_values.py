@@ -79,6 +79,8 @@ def test_conversions(verb, options, cell, value):
         ("as_int", {}, True, "whole number"),
         ("as_int", US, "12,34", "thousands="),
         ("as_float", {}, "1,5", "decimal="),
+        ("as_float", {}, "1,500", 'thousands="," or decimal=","'),
+        ("as_date", {}, "45351", "spreadsheet"),
         ("as_float", {}, "1e999", "too large"),
         ("as_float", GERMAN, "1.5", "decimal="),
         ("as_float", US, "€5", "currency="),
@@ -150,6 +152,12 @@ def test_decimals_keep_their_places_through_other_steps_and_into_files():
         [c and Decimal(c) for c in kept]
     )
     assert "2.250" in Path("out.jsonl").read_text()
+
+
+def test_many_python_objects_give_what_few_do():
+    rows = [{"n": n, "day": " 2024-01-31"} for n in ["1", " 2.0", "", None, str(2**70)]]
+    found = ff.rows(rows * 500, block_size=2500).as_int("n").as_date("day").to_list()
+    assert exactly(found) == exactly(ff.rows(rows).as_int("n").as_date("day").to_list() * 500)
 
 
 def test_trim_takes_the_named_columns_or_all_text():
