@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,7 +83,7 @@ class Attempts:
     limits: Limits
     turns: Turns | None
     debug: bool
-    line: AbstractAsyncContextManager[Any] = nullcontext()  #: where calls queue for their turn
+    line: AbstractAsyncContextManager[Any]  #: where calls queue for their turn
 
     async def __call__(self, row: Row) -> Any:
         """What `once` gives, or the verdict on the last failure."""

@@ -23,6 +23,7 @@ from fanfold.steps.base import label
 from fanfold.steps.expressions import ExpressionFilter, is_expression
 from fanfold.steps.functions import limited
 from fanfold.steps.matching import Comparand
+from fanfold.steps.patterns import Substitution, substitution
 
 if TYPE_CHECKING:
     import polars
@@ -51,6 +52,8 @@ class _Match:
     def __init__(self, column: str, wanted: Any) -> None:
         self.column, self.step = column, f"filter({column})"
         self.pattern = wanted if isinstance(wanted, re.Pattern) else None
+        searchable = self.pattern is not None and isinstance(self.pattern.pattern, str)
+        self._search = substitution(wanted, "") if searchable else None
         many = isinstance(wanted, Collection | Iterator) and not isinstance(wanted, str | bytes)
         self.values: Collection[Any]
         sample: list[Any]
@@ -78,6 +81,8 @@ class _Match:
             return False
 
     def kernel(self, series: polars.Series) -> Guess | None:
+        if self._search is not None and series.dtype == pl.String:
+            return self._searched(series, self._search)
         kind = series.dtype.to_python()
         if (
             self.pattern
@@ -88,6 +93,16 @@ class _Match:
             return None
         options = cols.exact_series(list(self.values))
         return None if options is None else (series.is_in(options.implode()).fill_null(False), None)
+
+    @staticmethod
+    def _searched(series: polars.Series, search: Substitution) -> Guess | None:
+        """Where two engines replace the same text, they find it in the same cells."""
+        try:
+            found = series.str.contains(search.pattern, literal=search.literal).fill_null(False)
+        except pl.exceptions.ComputeError:  # nested too deeply for it
+            return None
+        unsure = series.str.contains(search.doubtful).fill_null(False) if search.doubtful else None
+        return found, unsure
 
 
 class _ValueFilter(Step):

@@ -7,7 +7,7 @@ import inspect
 import math
 import threading
 import time
-from collections.abc import Awaitable, Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -21,9 +21,8 @@ from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, is_async
 from fanfold.steps.attempts import Attempts, Limits, TimedOut, Turns
 from fanfold.steps.inject import NO_ROWS, Inject, copies, copies_async, is_stream, items_of
+from fanfold.steps.lanes import Lanes, Outcome
 from fanfold.steps.portions import Portions
-
-Outcome = list[Row] | Reject
 
 # Calls drain at the end of each block, so a block holds several for each lane. Workers get fewer,
 # so that a small input still reaches them all.
@@ -90,7 +89,7 @@ class SlowCall(Step):
     async def _outcome(self, row: Row, result: Any) -> Outcome:
         """What a call's result means, once it has been awaited."""
         plain = self.plain
-        if inspect.isawaitable(result):
+        if hasattr(result, "__await__"):
             result = await result
         if isinstance(result, Reject):
             return result
@@ -107,27 +106,38 @@ class SlowCall(Step):
             return made if isinstance(made, Reject) else [made]
         return [row]
 
-    def _run_here(self, rows: list[Row]) -> Generator[list[Outcome], None, None]:
-        """One call at a time on this thread, which may own the function's connection."""
+    def _blocking(self, stop: threading.Event) -> Callable[[Row], Outcome]:
+        """A row's tries as a plain function, for any number of threads. `stop` ends its waits."""
         context = self._context
 
         async def sleep(seconds: float) -> None:
-            context.stop.wait(seconds)
-            context.check()
+            if stop.wait(seconds):
+                raise Stopped
 
         async def once(row: Row) -> Outcome:
             result = self._call(row)
-            if inspect.isawaitable(result) or is_stream(result):
+            if hasattr(result, "__await__") or is_stream(result):
                 return context.wait(lambda: self._outcome(row, result))
             return await self._outcome(row, result)
 
-        attempts = Attempts(once, sleep, self.limits, self._turns, context.settings.debug)
+        debug = context.settings.debug
+        attempts = Attempts(once, sleep, self.limits, self._turns, debug, _ThreadLock())
+
+        def call(row: Row) -> Outcome:
+            try:
+                attempts(row).send(None)
+            except StopIteration as ended:
+                outcome: Outcome = ended.value
+            return outcome  # nothing in it suspends
+
+        return call
+
+    def _run_here(self, rows: list[Row]) -> Generator[list[Outcome], None, None]:
+        """One call at a time on this thread, which may own the function's connection."""
+        call = self._blocking(self._context.stop)
         outcomes, due = [], time.monotonic() + POLL
         for row in rows:
-            try:
-                attempts(row).send(None)  # nothing in it suspends
-            except StopIteration as ended:
-                outcomes.append(ended.value)
+            outcomes.append(call(row))
             if time.monotonic() > due:
                 yield outcomes
                 outcomes, due = [], time.monotonic() + POLL
@@ -136,8 +146,11 @@ class SlowCall(Step):
 
     def _run_on_loop(self, rows: list[Row]) -> Generator[list[Outcome], None, None]:
         """Gives the outcomes that are ready, in order. Closing it cancels the calls."""
-        lanes = _Lanes(rows, self.limits.concurrency)
-        task = self._context.loop.start(lambda: lanes.run(self._attempts_on_loop()))
+        lanes = Lanes(rows, self.limits.concurrency)
+        if self._async or self.limits.timeout is not None:
+            task = self._context.loop.start(lambda: lanes.as_tasks(self._attempts_on_loop()))
+        else:
+            task = self._context.loop.start(lambda: lanes.as_threads(self._blocking(lanes.closed)))
         ended = threading.Event()
         task.add_done_callback(lambda _: ended.set())
         given = 0
@@ -157,7 +170,7 @@ class SlowCall(Step):
                         task.result()
                     raise Stopped  # the caller's loop has cancelled its tasks
         finally:
-            lanes.closed = True
+            lanes.closed.set()
             task.cancel()
 
     def _attempts_on_loop(self) -> Attempts:
@@ -190,35 +203,14 @@ class SlowCall(Step):
         return Attempts(call, anyio.sleep, self.limits, self._turns, debug, anyio.Lock())
 
 
-class _Lanes:
-    """Tasks that each take the next row when they are free."""
+class _ThreadLock:
+    """For `async with` in a coroutine that has a thread to itself."""
 
-    def __init__(self, rows: list[Row], count: int) -> None:
-        self._waiting, self._count = enumerate(rows), min(count, len(rows))
-        self._outcomes: dict[int, Outcome] = {}
-        self.closed = False
-        self.fatal: BaseException | None = None
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
 
-    async def run(self, call: Callable[[Row], Awaitable[Outcome]]) -> None:
-        import anyio
+    async def __aenter__(self) -> None:
+        self._lock.acquire()
 
-        async def lane() -> None:
-            try:
-                for index, row in self._waiting:
-                    if self.closed:
-                        return
-                    self._outcomes[index] = await call(row)
-            except (Exception, SystemExit, KeyboardInterrupt, Stopped) as error:
-                self.fatal = self.fatal or error  # raised in a task, it would take the loop down
-                group.cancel_scope.cancel()
-
-        async with anyio.create_task_group() as group:
-            for _ in range(self._count):
-                group.start_soon(lane)
-
-    def take(self, start: int) -> list[Outcome]:
-        """The outcomes from `start` up to the first that is not ready."""
-        ready: list[Outcome] = []
-        while start + len(ready) in self._outcomes:
-            ready.append(self._outcomes.pop(start + len(ready)))
-        return ready
+    async def __aexit__(self, *_: object) -> None:
+        self._lock.release()

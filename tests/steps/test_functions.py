@@ -117,6 +117,17 @@ def test_filter_by_column(tests, kept, as_frame, block_size):
         assert stats.rejections.get("IGNORE_ROW", 0) == 3 - len(kept)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    ["a.", r"^\d+$", r"\w\s", "a$", "(?i)i", "a*", r"(?<!a)b", r"\.", "é|b{2}", r"[^a]\Z"],
+)
+def test_a_pattern_means_what_it_does_in_python(pattern):
+    cells = ["a", "a\n", "12", "١٢", "²\x1c", "İ", "ab", "bb", "a.", "", "é", None]
+    source = ff.rows(ff.rows([{"s": cell} for cell in cells]).to_polars())
+    kept = [row["s"] for row in source.filter(s=re.compile(pattern))]
+    assert kept == [cell for cell in cells if cell is not None and re.search(pattern, cell)]
+
+
 def test_filter_tests_an_absent_cell_as_none_and_any_keyword_is_a_column():
     source = ff.rows([{"test": 1, "self": 2}, {"self": 2}])
     assert source.filter(test=None, self=2).to_list() == [{"self": 2}]

@@ -33,8 +33,9 @@ def as_async(function):
 #: Each way in which a call can run: on this thread, on other threads, and on the loop.
 MODES = pytest.mark.parametrize(
     ("wrap", "options"),
-    [(lambda f: f, {}), (lambda f: f, {"concurrency": 4}), (as_async, {"concurrency": 4})],
-    ids=["here", "threads", "loop"],
+    [(lambda f: f, {}), (lambda f: f, {"concurrency": 4}), (as_async, {"concurrency": 4})]
+    + [(lambda f: f, {"concurrency": 4, "timeout": 60})],
+    ids=["here", "threads", "loop", "timed threads"],
 )
 
 
