@@ -80,7 +80,11 @@ def _options(a: Value, items: Iterable[Any]) -> dict[Any, Any]:
         numbers = (item for item in items if type(item) in _NUMBERS and item % 1 == 0)
         return {int(item): item for item in numbers if -(2**63) <= item < 2**63}
     a.of(str, dt.date, dt.datetime)
-    return {item: item for item in items if type(item) is a.kind}
+    return {item: item for item in items if type(item) is a.kind and not _is_aware(item)}
+
+
+def _is_aware(item: Any) -> bool:
+    return type(item) is dt.datetime and item.tzinfo is not None
 
 
 def _like(a: Value, items: Iterable[Any]) -> pl.Series:

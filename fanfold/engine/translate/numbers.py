@@ -101,7 +101,10 @@ def _parsed(series: pl.Series, dtype: type[pl.DataType]) -> Answer:
 
 
 def _int(a: Value) -> Answer:
-    return _parsed(a.series, pl.Int64) if a.kind is str else _to_whole("int", a)
+    if a.kind is not str:
+        return _to_whole("int", a)
+    result, unread = _parsed(a.series, pl.Int64)
+    return result, either(unread, flags(a.series.str.len_bytes() > 20))  # Python limits digits
 
 
 def _float(a: Value) -> Answer:

@@ -7,7 +7,9 @@ translated, and they may capture variables only if the whole group is.
 
 from __future__ import annotations
 
+import builtins
 import copy
+import sys
 from collections.abc import Sequence
 from itertools import groupby
 from types import FunctionType
@@ -28,7 +30,11 @@ def placed(nodes: Sequence[T], context: Context) -> list[T]:
     for are_calls, group in groupby(found, lambda node: isinstance(node, RowCall)):
         if are_calls and not context.settings.debug:
             capturing += _place(list(group))
-    if capturing and _is_quiet([node for node in found if node not in capturing], context):
+    if _has_own_decimals():
+        for call in found:
+            if isinstance(call, RowCall):
+                call.portable = False
+    elif capturing and _is_quiet([node for node in found if node not in capturing], context):
         for call in capturing:
             call.portable = True
     return found
@@ -64,7 +70,18 @@ def _captured(call: RowCall) -> tuple[str, ...] | None:
 
 def _detached(function: FunctionType) -> FunctionType:
     """A function that needs nothing but built-ins, so that a worker need not import its module."""
-    return FunctionType(function.__code__, {"__name__": "__main__"})
+    return FunctionType(function.__code__, {"__name__": "__main__", "__builtins__": builtins})
+
+
+def _has_own_decimals() -> bool:
+    """Whether this thread works out Decimal cells in a way that others don't."""
+    if (decimal := sys.modules.get("decimal")) is None:
+        return False
+    own = decimal.getcontext()
+    usual = {decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow}
+    found = (own.prec, own.rounding, own.Emin, own.Emax, own.capitals, own.clamp)
+    trapped = {signal for signal, on in own.traps.items() if on}
+    return found != (28, decimal.ROUND_HALF_EVEN, -999999, 999999, 1, 0) or trapped != usual
 
 
 def _is_quiet(nodes: list[Any], context: Context) -> bool:

@@ -6,14 +6,14 @@ An instruction that is not known here leaves the function alone.
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
-from fanfold.engine.bytecode import Op, instructions, outer_value, successors
+from fanfold.engine.bytecode import Op, instructions, outer_value
 from fanfold.engine.translate import symbols
+from fanfold.engine.translate.paths import Path, meetings_of
 from fanfold.engine.translate.symbols import ROW, Method, Outside, Symbol, apply, node, operand
 from fanfold.engine.translate.tree import (
     MEANINGS,
@@ -43,7 +43,7 @@ def read(function: Callable[..., Any], kind: str, target: str = "") -> Formula:
     >>> read(lambda row: row["qty"] * 2, "field", "twice").writes["twice"].op
     '*'
     """
-    reader, path = _Reader(), _Path()
+    reader, path = _Reader(), Path()
     try:
         result = node(reader.call(function, [ROW], path, drops=kind == "row"))
         if kind == "row":
@@ -79,68 +79,6 @@ def _cell_value(item: Symbol) -> Node:
     return node(item)
 
 
-@dataclass
-class _Path:
-    """The state of one way through a function."""
-
-    stack: list[Symbol] = field(default_factory=list)
-    variables: dict[str, Symbol] = field(default_factory=dict)
-    writes: dict[str, Node] = field(default_factory=dict)
-    effects: list[Node] = field(default_factory=list)
-
-    def fork(self) -> _Path:
-        return _Path(list(self.stack), dict(self.variables), dict(self.writes))
-
-    def pop(self, count: int) -> list[Symbol]:
-        return [self.stack.pop() for _ in range(count)][::-1]
-
-    def evaluate(self, item: Symbol) -> None:
-        """Note a value that may never be used."""
-        if isinstance(item, Method):
-            raise Untranslatable(f"it uses {item.name}")
-        if isinstance(item, Apply | Choice | Cell) and item is not ROW:
-            self.effects.append(item)
-
-    def join(self, test: Node, then: _Path, otherwise: _Path) -> None:
-        """Become the two paths that were forked from this one."""
-
-        def either(a: Symbol, b: Symbol) -> Any:
-            return a if a is b else Choice(test, node(a), node(b))
-
-        self.stack = [either(a, b) for a, b in zip(then.stack, otherwise.stack, strict=True)]
-        shared = then.variables.keys() & otherwise.variables.keys()
-        self.variables = {n: either(then.variables[n], otherwise.variables[n]) for n in shared}
-        names = [*(then.writes | otherwise.writes)]
-        common = [name for name in then.writes if name in otherwise.writes]
-        ordered = common == [name for name in otherwise.writes if name in then.writes]
-        for path in (then, otherwise):
-            # A key that one path leaves alone must be there already, so it has its place.
-            kept = {name: Cell(name) for name in names if name not in path.writes}
-            path.writes |= kept
-            path.effects += kept.values()
-        if not ordered:
-            raise Untranslatable("its branches set keys in different orders")
-        self.writes = {name: either(then.writes[name], otherwise.writes[name]) for name in names}
-        arms = (Apply("all", tuple(path.effects)) for path in (then, otherwise))
-        self.effects.append(Choice(test, *arms))
-
-
-@lru_cache(maxsize=256)
-def _meetings(code: CodeType) -> list[int]:
-    """For each instruction, the first that every way from it passes: at the latest, the end."""
-    ops = instructions(code)
-    meetings = [len(ops)] * len(ops)
-    for at in reversed(range(len(ops))):
-        ways = set(successors(ops, at))
-        if any(way <= at for way in ways):
-            raise Untranslatable("it has a loop")
-        while len(ways) > 1:
-            ways.remove(first := min(ways))
-            ways.add(meetings[first])
-        meetings[at] = min(ways, default=len(ops))
-    return meetings
-
-
 class _Reader:
     def __init__(self) -> None:
         self.captured: dict[str, None] = {}
@@ -150,7 +88,7 @@ class _Reader:
         self.captured[name] = None
         return symbols.symbol(value, name)
 
-    def call(self, function: Any, args: list[Symbol], path: _Path, drops: bool = False) -> Symbol:
+    def call(self, function: Any, args: list[Symbol], path: Path, drops: bool = False) -> Symbol:
         """Run a plain function. `drops` says that only a row that it returns lives on."""
         if type(function) is MethodType:
             function, args = function.__func__, [self.capture(function.__self__, "self"), *args]
@@ -170,7 +108,7 @@ class _Reader:
         for arg in args:
             path.evaluate(arg)
         args = args + [*map(self.capture, defaults[len(defaults) - missing :], names[len(args) :])]
-        inner = _Path([], dict(zip(names, args, strict=True)), path.writes, path.effects)
+        inner = Path([], dict(zip(names, args, strict=True)), path.writes, path.effects)
         _Frame(self, function, drops).run(inner, 0, len(instructions(code)))
         path.writes = inner.writes
         return inner.stack.pop()
@@ -181,10 +119,10 @@ class _Frame:
 
     def __init__(self, reader: _Reader, function: FunctionType, drops: bool) -> None:
         self._reader, self._function, self._drops = reader, function, drops
-        self._ops, self._meetings = instructions(function.__code__), _meetings(function.__code__)
+        self._ops, self._meetings = instructions(function.__code__), meetings_of(function.__code__)
         self._keywords = False
 
-    def run(self, path: _Path, at: int, until: int) -> None:
+    def run(self, path: Path, at: int, until: int) -> None:
         """Take a path up to an instruction. At the end, its stack holds only the result."""
         while at < until:
             self._reader.budget -= 1
@@ -205,7 +143,7 @@ class _Frame:
                 self._branch(path, at, op.jump)
             at = self._meetings[at]
 
-    def _branch(self, path: _Path, at: int, jump: int) -> None:
+    def _branch(self, path: Path, at: int, jump: int) -> None:
         name, meeting = self._ops[at].name, self._meetings[at]
         if not name.startswith(("POP_JUMP_IF_", "JUMP_IF_")):
             raise Untranslatable(f"it uses the instruction {name}")
@@ -226,7 +164,7 @@ class _Frame:
         negated = "FALSE" in name or "NOT_NONE" in name
         path.join(test, *((stays, jumps) if negated else (jumps, stays)))
 
-    def _execute(self, op: Op, path: _Path) -> None:
+    def _execute(self, op: Op, path: Path) -> None:
         stack, arg = path.stack, op.arg
         match op.name:
             case "COPY_FREE_VARS":
@@ -256,7 +194,7 @@ class _Frame:
             case _:
                 stack.append(self._value(op, path))
 
-    def _value(self, op: Op, path: _Path) -> Symbol:
+    def _value(self, op: Op, path: Path) -> Symbol:
         """Run an instruction that leaves one value."""
         stack, arg = path.stack, op.arg
         match op.name:
@@ -268,7 +206,8 @@ class _Frame:
                 return path.variables[arg]
             case "LOAD_GLOBAL" | "LOAD_DEREF":
                 value = outer_value(self._function, op)
-                built_in = op.name == "LOAD_GLOBAL" and arg not in self._function.__globals__
+                built_in = op.name == "LOAD_GLOBAL" and value is vars(builtins).get(arg)
+                built_in = built_in and arg not in self._function.__globals__
                 return (symbols.symbol if built_in else self._reader.capture)(value, arg)
             case "LOAD_ATTR":
                 return symbols.attribute(stack.pop(), arg)
@@ -321,7 +260,7 @@ class _Frame:
                 raise Untranslatable(f"it changes {arg}")
         raise Untranslatable(f"it uses the instruction {op.name}")
 
-    def _call(self, path: _Path, function: Symbol, *args: Symbol) -> Symbol:
+    def _call(self, path: Path, function: Symbol, *args: Symbol) -> Symbol:
         keywords, self._keywords = self._keywords, False
         if symbols.is_refusal(function):
             return symbols.call(function, list(args))
@@ -360,13 +299,13 @@ def _is_scalar(found: Node) -> bool:
     return not (isinstance(found, Apply) and found.op in _SEQUENCES)
 
 
-def _is(path: _Path, left: Symbol, right: Symbol) -> Node:
+def _is(path: Path, left: Symbol, right: Symbol) -> Node:
     if isinstance(right, Const) and (right.value is None or type(right.value) is bool):
         return apply("is", left, right)
     raise Untranslatable("it uses `is` on a value")
 
 
-def _in(path: _Path, item: Symbol, container: Symbol) -> Node:
+def _in(path: Path, item: Symbol, container: Symbol) -> Node:
     if container is not ROW:
         return apply("in", item, container)
     return _TRUE if symbols.key(item) in path.writes else Has(symbols.key(item))

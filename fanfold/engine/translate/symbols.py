@@ -29,8 +29,8 @@ MOST_ITEMS = 5000  # in a captured container, which is read anew for each batch
 SPEC = re.compile(r"(?:0([1-9][0-9]?))?d?|\.([0-9])f")  #: the format specs that have a kernel
 ROW = Apply("row")  #: the row itself, which is in no finished formula
 
-_FUNCTIONS = ("abs", "bool", "float", "format", "int", "len", "round", "str")
-_FUNCTIONS += ("ceil", "floor", "isnan", "sqrt")  # type: ignore[assignment]
+_FUNCTIONS = ["abs", "bool", "float", "format", "int", "len", "round", "str"]
+_FUNCTIONS += ["ceil", "floor", "isnan", "sqrt"]
 _MOST_ARGUMENTS = {"int": 1, "str": 1, "count": 2, "find": 2, "startswith": 2, "endswith": 2}
 _MOST_ARGUMENTS |= {"replace": 3}
 _ANY_ARGUMENTS = ("join", "get")  # the other calls take only constants after the first
@@ -59,7 +59,7 @@ Symbol: TypeAlias = Node | Outside | Method
 def symbol(value: Any, name: str = "") -> Const | Outside:
     """The symbol for a constant, or for what the variable `name` holds now."""
     if value is UNSET:
-        raise Untranslatable(f"{name} has no plain value")
+        raise Untranslatable(f"it uses {name}")
     return Const(value, name) if _is_constant(value) else Outside(value, name)
 
 
