@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import ABSENT, Column, Repeat, Selection
 from fanfold.engine.decimals import Decimals
+from fanfold.engine.dicts import dicts
 from fanfold.engine.lazy import pl
 from fanfold.engine.schema import fit
 
@@ -96,10 +97,8 @@ class Batch:
         """The rows as new dicts, which the caller may keep and change."""
         if self._rows is not None:
             return list(map(dict.copy, self._rows))
-        if not self._columns:
-            return [{} for _ in range(len(self))]
-        build = _dict_builder(len(self._columns))
-        return build(*self._columns, map(cols.values, self._columns.values()))
+        lists = {name: cols.values(column) for name, column in (self._columns or {}).items()}
+        return list(dicts(lists, len(self)))
 
     def frame(self) -> polars.DataFrame:
         """The rows as a frame for a user. An absent key becomes null."""
@@ -236,15 +235,3 @@ def _all_absent(column: Column) -> bool:
 
 def _any_absent(column: Column) -> bool:
     return isinstance(column, list) and type(ABSENT) in set(map(type, column))
-
-
-@lru_cache(maxsize=64)
-def _dict_builder(width: int) -> Callable[..., list[Row]]:
-    """A generated dict display is twice as fast as `dict(zip(...))`. Keys are only arguments."""
-    keys = "".join(f"k{n}, " for n in range(width))
-    cells = "".join(f"v{n}, " for n in range(width))
-    display = ", ".join(f"k{n}: v{n}" for n in range(width))
-    builder: Callable[..., list[Row]] = eval(
-        f"lambda {keys}columns: [{{{display}}} for {cells}in zip(*columns)]"
-    )
-    return builder

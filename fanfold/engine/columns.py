@@ -55,11 +55,12 @@ def is_series(column: object) -> TypeGuard[polars.Series]:
     return type(column).__module__.startswith("polars.") and isinstance(column, pl.Series)
 
 
-def values(column: Column) -> Sequence[Any]:
-    """The column as Python objects."""
-    if isinstance(column, Decimals):
-        return list(column)
-    return column.to_list() if is_series(column) else column  # type: ignore[return-value]
+def values(column: Column, span: range | None = None) -> Sequence[Any]:
+    """The column, or these neighbouring rows of it, as Python objects."""
+    if is_series(column):
+        return (column if span is None else column.slice(span.start, len(span))).to_list()
+    part: Any = column if span is None else column[span.start : span.stop]
+    return list(part) if isinstance(part, Decimals) else part
 
 
 def exact_series(column: Column) -> polars.Series | None:

@@ -48,37 +48,24 @@ def _each(letter: str, count: int) -> str:
 
 @lru_cache(maxsize=128)
 def loop_for(
-    shape: tuple[tuple[str, bool], ...], width: int | None, taken: int | None, timed: bool
+    shape: tuple[tuple[str, bool], ...], taken: int | None, timed: bool
 ) -> Callable[..., Any]:
-    """The loop for calls of these kinds, on dicts or on tuples of `width` cells.
+    """The loop for calls of these kinds.
 
     It returns the dicts that passed, and by position the rows that functions gave in place of
     theirs. With `taken` it lets each dict go at once, and returns that many columns instead.
     """
-    # Storing into one dict and copying it beats a display from about six keys up.
-    if width is None:
-        cells, build = "row", "pass"
-    elif width > 5:
-        cells, build = "[" + ", ".join(f"model[k{n}]" for n in range(width)) + "]", "row = copy()"
-    else:
-        cells = _each("v", width)
-        build = "row = {" + ", ".join(f"k{n}: v{n}" for n in range(width)) + "}"
     text = f"""
-def loop(cells, index, keys, names, functions, targets, misses, spent, catch, wait):
-    {_each("k", width or 0)} = keys
+def loop(rows, index, names, functions, targets, misses, spent, catch, wait):
     {_each("n", taken or 0)} = names
     {_each("c", taken or 0)} = out = [[] for name in names]
     {_each("f", len(shape))} = functions
     {_each("t", len(shape))} = targets
-    replaced = {{}}; whole = -1; model = {{}}; copy = model.copy
-    first = index - len(misses)
+    replaced = {{}}; whole = -1; first = index - len(misses)
     def miss(found):
         index, number, why, row = found
         misses.append((index, number, why, Whole(row) if number and whole == index else row))
-    index -= 1
-    for {cells} in cells:
-        index += 1
-        {build}"""
+    for index, row in enumerate(rows, index):"""
     for n, (kind, changes) in enumerate(shape):
         # The first call's row, as it entered, is still in the batch.
         entered = "None" if n == 0 else "before" if changes else "row"

@@ -16,6 +16,7 @@ from fanfold.engine.batch import Batch, Row
 from fanfold.engine.calls import RowCall
 from fanfold.engine.columns import Column
 from fanfold.engine.context import Context
+from fanfold.engine.dicts import dicts
 from fanfold.engine.ledger import Ledger, Tally
 from fanfold.engine.loopcode import loop_for
 from fanfold.engine.rejections import Reject, raised
@@ -84,19 +85,16 @@ class RowLoop(Step):
         spent: list[float],
     ) -> None:
         """Put one slice of the batch through the calls."""
-        lists = {n: cols.values(c[span.start : span.stop]) for n, c in (given or {}).items()}
-        if given is None:
-            cells: Any = batch.slice(span.start, span.stop).rows()
-        else:
-            cells = zip(*lists.values(), strict=True) if lists else [()] * len(span)
+        lists = {n: cols.values(c, span) for n, c in (given or {}).items()}
+        part = batch.slice(span.start, span.stop) if given is None else None
+        rows = dicts(lists, len(span)) if part is None else part.rows()
         # Once a row has shown which keys are written, these proofs say so for all the others.
         alike = all(a.same_keys or a.writes.keys() <= lists.keys() for a in self._accesses)
         names = takeback.written if alike else None
-        width = None if given is None else len(lists)
-        loop = loop_for(self._shape, width, None if names is None else len(names), not span.start)
+        loop = loop_for(self._shape, None if names is None else len(names), not span.start)
         context, before = self._context, len(misses)
         out, replaced = loop(
-            *(cells, span.start, lists, names or (), self._functions),
+            *(rows, span.start, names or (), self._functions),
             *([call.target for call in self.calls], misses, spent),
             () if context.settings.debug else Exception,
             lambda coroutine: context.wait(lambda: coroutine),

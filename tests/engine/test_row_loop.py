@@ -63,3 +63,10 @@ def test_a_coroutine_from_a_lambda_is_awaited():
         .add_step(lambda row: echo(row | {"done": True}))
     )
     assert pipeline.to_list() == [{"n": 1, "m": 2, "done": True}]
+
+
+@pytest.mark.parametrize("name", ["__class__", "__dict__", "a b", "copy", "é", "a0", "a1"])
+def test_any_name_is_a_key(name):
+    rows = [{"id": "1", name: "x"}, {"id": "2", name: "y"}]
+    pipeline = ff.csv(as_csv(rows)[0], block_size=1000).add_field("n", lambda row: len(row))
+    assert exactly(pipeline.to_list()) == exactly([row | {"n": 2} for row in rows])
