@@ -18,7 +18,7 @@ def load(reference: str) -> Any:
     place, _, name = reference.rpartition(":")
     if not place:
         raise UsageError(f"{reference!r} must be a file and a name, as in job.py:worker.")
-    module = _module(place)
+    module = _module(place, Path.cwd())
     if not hasattr(module, name):
         public = [
             n
@@ -30,12 +30,12 @@ def load(reference: str) -> Any:
 
 
 @cache
-def _module(place: str) -> ModuleType:
+def _module(place: str, folder: Path) -> ModuleType:
     with blame(ScriptError, f"Could not load {place}"):
         if not place.endswith(".py"):
             sys.path.append("")
             return importlib.import_module(place)
-        path = Path(place).absolute()
+        path = folder / place
         if not path.is_file():
             raise UsageError(f"There is no file {place}.")
         import cloudpickle
