@@ -49,11 +49,14 @@ class _Expression(Step):
             raise UsageError(f"Give {verb} the Python function itself, not inside an expression.")
         self.roots = tuple(dict.fromkeys(expression.meta.root_names()))
         # Polars can't always tell without the columns' types, and those come with the rows.
-        schemas = [None, *(dict.fromkeys(self.roots, dtype) for dtype in _dtypes()[1:])]
-        answers = set(map(self._row_wise, schemas))
-        if False in answers and True not in answers:
+        self._settled = (untyped := self._row_wise(None)) is True
+        refused = untyped is False
+        for dtype in () if self._settled else _dtypes()[1:]:
+            if answer := self._row_wise(dict.fromkeys(self.roots, dtype)):
+                return
+            refused |= answer is False
+        if refused:
             raise self._refusal()
-        self._settled = self._row_wise(None) is True
 
     def _row_wise(self, schema: Any) -> bool | None:
         meta = self.expression.meta

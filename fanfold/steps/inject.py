@@ -85,7 +85,7 @@ class Inject(Step):
         out, function, started = Portions(self.name, batch, ledger), self.function, time.monotonic()
         for start in range(0, len(batch), _STRIDE):
             self._context.check()
-            for index, row in enumerate(batch.slice(start, start + _STRIDE).rows(), start):
+            for index, row in enumerate(out.rows(start, start + _STRIDE), start):
                 try:
                     result = function(row)
                     more = None if type(result) is list else self._puller(result)
@@ -93,7 +93,7 @@ class Inject(Step):
                 except Exception as error:
                     made = self._verdict(error, row)
                 out.add(index, made)
-                while len(out.rows) >= HELD:
+                while len(out.parents) >= HELD:
                     ledger.row_seconds += time.monotonic() - started
                     yield out.parcel(index + 1, last=False)
                     started = time.monotonic()

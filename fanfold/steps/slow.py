@@ -70,7 +70,7 @@ class SlowCall(Step):
         stride = max(_STRIDE, self.limits.concurrency * _ROUNDS)
         run = self._run_here if self._here else self._run_on_loop
         for start in range(0, len(batch), stride):
-            with closing(run(batch.slice(start, start + stride).rows())) as ready:
+            with closing(run(out.rows(start, start + stride))) as ready:
                 for outcomes in ready:
                     for index, outcome in enumerate(outcomes, count):
                         out.add(index, outcome)

@@ -145,13 +145,14 @@ def test_rows_before_a_sources_error_come_first(way):
     assert seen == ROWS[:300]
 
 
-def test_a_function_is_called_on_the_thread_that_iterates():
+@WAYS
+def test_a_function_is_called_on_the_thread_that_iterates(way):
     def query():
         database = sqlite3.connect(":memory:")
         database.row_factory = sqlite3.Row
         return database.execute("select 1 as n union select 2")
 
-    assert ff.rows(query).add_step(lambda row: row, concurrency=2).to_list() == [{"n": 1}, {"n": 2}]
+    assert way(ff.rows(query)).to_list() == [{"n": 1}, {"n": 2}]
 
 
 @pytest.mark.parametrize("data", ["orders.csv", {"n": 1}, 5, None])

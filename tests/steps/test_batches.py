@@ -89,6 +89,7 @@ EXPRESSIONS += [pl.coalesce(A, B), pl.when(A.is_null()).then(B).otherwise(A), A.
 EXPRESSIONS += [A.list.len(), pl.concat_str(A, B), A.is_in([3, 0]), A // 3, A == B]
 
 
+@pytest.mark.filterwarnings("ignore:`is_in` with a collection")
 @settings(max_examples=settings().max_examples // 2)
 @given(
     st.sampled_from(EXPRESSIONS),

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import fanfold as ff
-from tests.support import outcome
+from tests.support import exactly, outcome
 
 OPTIONS = pytest.mark.parametrize("options", [{}, {"rate": 1e6}, {"concurrency": 2}])
 
@@ -97,3 +97,17 @@ def test_a_function_that_forgot_to_return_is_refused():
 
     with pytest.raises(ff.UsageError, match="Return or yield"):
         ff.rows([]).inject(forgetful)
+
+
+@OPTIONS
+@pytest.mark.parametrize("ragged", [False, True])
+def test_rows_from_columns_come_out_as_the_function_made_them(ragged, options):
+    def made(row):
+        changed = row | {"n": float(row["n"])} if row["n"] % 300 == 2 else row
+        extra = {"more": None} if ragged and row["n"] > 400 else {}
+        return [changed | extra, row][: row["n"] % 3]
+
+    rows = [{"n": n, "s": str(n)} for n in range(700)]
+    source = ff.rows(ff.rows(rows).to_polars(), block_size=600)
+    expected = [each for row in rows for each in made(row)]
+    assert exactly(source.inject(made, **options).to_list()) == exactly(expected)

@@ -148,7 +148,7 @@ def test_retries_and_rate_alone_stay_on_the_calling_thread():
     assert [row["x"] for row in pipeline] == [7, 7]
 
 
-@pytest.mark.parametrize("options", [{"concurrency": 2}, {"retries": 1}])
+@pytest.mark.parametrize("options", [{}, {"concurrency": 2}, {"retries": 1}])
 def test_a_lambda_that_returns_a_coroutine_is_awaited(options):
     fetch = as_async(lambda n: n + 1)
     pipeline = ff.rows(numbers(2)).add_field("x", lambda row: fetch(row["n"]), **options)
