@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import time
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -50,6 +51,20 @@ def usable_cpus() -> int:
     return min(count, -(-quota // period))
 
 
+@dataclass(eq=False)
+class _Files:
+    """The files of a pool's workers, as one of the run's outlets."""
+
+    replaces: Path | None
+    publish: Callable[[list[str]], None]
+
+    def commit(self, published: list[str]) -> None:
+        self.publish(published)
+
+    def abort(self) -> None:
+        """The pool stops its workers, and they abort."""
+
+
 class Pool:
     """Starts the workers at once, so that they load while the source opens."""
 
@@ -64,6 +79,7 @@ class Pool:
         self._queues = Queues(self.count, spec.queue_size, self._send, context)
         self._producer: Producer | None = None
         self._folders: set[Path] = set()
+        self._outputs: set[Path] = set()
         self._deadline: float | None = None
         self._finishing = self._committed = False
         context.cleanup.callback(self._close)
@@ -108,6 +124,7 @@ class Pool:
             context.pace.least_rows = max(context.pace.least_rows, bound.least_rows)
             if bound.per_row:
                 context.pace.start_small()
+            self._outputs |= bound.outputs
             for path in bound.outputs:
                 context.claim(path)
         names = [name for bound in answers for name in bound.schema.names]
@@ -117,6 +134,9 @@ class Pool:
         """Open the workers' steps."""
         self._upstream = upstream
         self._context.outlets.append(self)
+        if self._outputs:
+            path = min(self._outputs & self._context.inputs or self._outputs)
+            self._context.outlets.append(_Files(path, self._commit_files))
         self._tell_all(Start(self._context.wanted, None if self._by else encode))
         for index in range(self.count):
             self._queues.take(index)
@@ -163,13 +183,22 @@ class Pool:
             pass
 
     def commit(self, published: list[str]) -> None:
+        """Commit the workers' sinks. Their files wait for their turn among the run's."""
+        self._commit_round(published)
+        if not self._outputs:
+            self._commit_files(published)
+
+    def _commit_files(self, published: list[str]) -> None:
+        self._commit_round(published)
+        self._committed = True
+
+    def _commit_round(self, published: list[str]) -> None:
         for index, link in enumerate(self._links):
             link.send("commit")
             reply: Committed = self._queues.take(index)
             published += reply.published
             if reply.error is not None:
                 raise reply.error
-        self._committed = True
 
     def abort(self) -> None:
         if self._deadline is None:

@@ -81,8 +81,9 @@ class _Worker:
         self._emit(chain.finish)
         stats.waiting = time.perf_counter() - began - stats.busy
         self._send(Finished(stats))
-        self._receive()  # "commit"
-        self._commit()
+        for files in (False, True):  # renames come last in the whole run, as they seldom fail
+            self._receive()  # "commit"
+            self._commit(files=files)
 
     def _set_up(self) -> Chain:
         context = self._context
@@ -131,11 +132,14 @@ class _Worker:
             started = time.perf_counter()
         self._stats.busy += time.perf_counter() - started
 
-    def _commit(self) -> None:
+    def _commit(self, *, files: bool) -> None:
         reply = Committed([])
         try:
             for outlet in self._context.outlets:
-                outlet.commit(reply.published)
+                if files == (outlet.replaces is not None):
+                    outlet.commit(reply.published)
         except Error as error:
             reply.error = error
+        index = str(self._stats.index)
+        reply.published = [name.replace("{worker}", index) for name in reply.published]
         self._send(reply)

@@ -302,7 +302,8 @@ def test_a_sink_that_raises(out, hook, place):
     if place == "collector":
         pipeline = numbers(3).save(out, sink, "out/new/folder.jsonl")
     else:
-        pipeline = numbers(3).spread(lambda p: p.save(sink), workers=1, executor=place).save(out)
+        worker = lambda p: p.save("out/{worker}.jsonl", sink)  # noqa: E731
+        pipeline = numbers(3).spread(worker, workers=1, executor=place).save(out)
     with pytest.raises(ff.SinkError, match=f"Failing: RuntimeError: no {hook}"):
         pipeline.go()
     done = Path("hooks").read_text().split()
@@ -325,6 +326,13 @@ def test_all_sinks_finish_before_any_commits_and_an_error_names_those_published(
     with pytest.raises(ff.SinkError, match="(?s)no commit.*Already published: Failing"):
         numbers(1).save(Failing(), Second("commit")).go()
     assert Path("hooks").read_text().split()[4:] == ["finish", "finish", "commit", "abort"]
+
+
+def test_workers_files_wait_for_every_other_commit():
+    parts = numbers(3).spread(lambda p: p.save("out/{worker}.jsonl"), executor="thread")
+    with pytest.raises(ff.SinkError, match="no commit"):
+        parts.save(Failing("commit")).go()
+    assert_untouched()
 
 
 def test_a_source_that_raises(out):

@@ -88,18 +88,18 @@ class ProcessLink(Link):
                 del parts
 
     def _read(self) -> None:
-        ended = False
+        commits = 0  # a worker exits after its second
         try:
             while True:
                 reply = loads(self._channel.receive())
                 if isinstance(reply, Echo):
                     reply.play()
                 else:
-                    ended = ended or isinstance(reply, Committed)
+                    commits += isinstance(reply, Committed)
                     self._deliver(reply)
                 del reply
         except (EOFError, OSError):
-            if not ended:
+            if commits < 2:
                 self._deliver(Failed(WorkerError(self._obituary())))
         except BaseException as error:  # nobody else would hear of it, and the run would hang
             lost = WorkerError(f"Could not hear from worker {self._index}: {summary(error)}")

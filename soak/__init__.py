@@ -1,0 +1,1 @@
+"""Long runs that look for rare faults. They are too slow for CI."""
