@@ -9,7 +9,6 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from itertools import compress, pairwise
-from typing import Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row

@@ -211,9 +211,11 @@ class TextStream:
         """Cut all that is left. Without `boundary`, every line is a record."""
         while self.start < len(self.data) or not self.ended:
             size = want = block_size or self._context.pace.size
+            seen = 0
             while True:
                 # A slow input's records must not wait here for more.
-                idle = self._raw.live and not self._raw.ready(0) and want == size
+                unseen = len(self.data) - self.start > seen
+                idle = self._raw.live and unseen and not self._raw.ready(0)
                 if not idle:
                     self.fill(want)
                 stop = self.whole_lines(want)
@@ -227,6 +229,6 @@ class TextStream:
                 held = len(self.data) - self.start
                 if held >= want > 4 * LONGEST:
                     raise self.too_long("record")
-                want = want * 2 if held >= want else want + 1
+                seen, want = min(held, want), want * 2 if held >= want else want + 1
             if stop > self.start:
                 yield self.take(stop)
