@@ -18,6 +18,7 @@ from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_names
 from fanfold.steps.aggregates import Aggregate
 from fanfold.steps.base import label
+from fanfold.steps.group_kernel import GroupKernel
 from fanfold.steps.holding import holds_all_rows, release
 from fanfold.steps.keys import check_seat, covering_seat, row_keys
 from fanfold.steps.totals import TOTALS, First, Rows, Total
@@ -66,6 +67,8 @@ class GroupBy(Step):
             self._totals[name] = TOTALS[aggregate.kind](self.name, self._inputs.get(name, ""))
         if not self.aggregates:
             self._totals["rows"] = Rows(self.name, "")
+        kinds = dict.fromkeys(self.names, "key") | {n: a.kind for n, a in self.aggregates.items()}
+        self._kernel = GroupKernel(kinds) if self.aggregates else None
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         columns = {c: self.column(batch, c, ledger) for c in dict.fromkeys(self._inputs.values())}
@@ -76,9 +79,42 @@ class GroupBy(Step):
         if verdicts:  # a row counts in all of its group's aggregates or in none
             cells = Batch(cells, batch.origin).without(verdicts.keys()).columns or {}
             batch = ledger.sift(self.name, batch, verdicts)
-        if len(batch):
-            self._add(batch, cells)
+        if not len(batch):
+            return EMPTY
+        if self._kernel is not None:
+            if batch.on_polars and self._kernel.add(cells, batch.origin):
+                return EMPTY
+            self._leave_kernel()
+        self._add(batch, cells)
         return EMPTY
+
+    def _from_kernel(self) -> Origin | None:
+        """Move the kernel's groups, if it has any, to the totals."""
+        kernel, self._kernel = self._kernel, None
+        if kernel is None or (groups := kernel.groups()) is None:
+            return None
+        found, origin = groups
+        check_seat(self, Batch({name: found[name][0] for name in self.names}, origin), self._seat)
+        for name, total in self._totals.items():
+            total.resume(*found[name])
+        return origin
+
+    def _leave_kernel(self) -> None:
+        """Go on in Python, from where the kernel has got to."""
+        if (origin := self._from_kernel()) is not None:
+            keys = row_keys(
+                [self._totals[name].results() for name in self.names], len(origin.order)
+            )
+            for key in keys:
+                self._numbers[key]  # which numbers it
+            self._hold_origin(origin)
+            for total in self._totals.values():
+                total.thaw()
+
+    def _hold_origin(self, origin: Origin) -> None:
+        columns = origin.order, origin.line, origin.source
+        for held, column in zip(self._origins, columns, strict=True):
+            held += cols.values(column)
 
     def _add(self, batch: Batch, cells: dict[str, Column]) -> None:
         known = len(self._numbers)
@@ -90,9 +126,7 @@ class GroupBy(Step):
         if new:
             if self._seat is not None:
                 check_seat(self, batch.each(firsts), self._seat)
-            origin = batch.origin.order, batch.origin.line, batch.origin.source
-            for held, column in zip(self._origins, origin, strict=True):
-                held += cols.values(firsts(column))
+            self._hold_origin(Batch({}, batch.origin).each(firsts).origin)
         for name, total in self._totals.items():
             total.grow(len(new))
             if isinstance(total, First):
@@ -103,8 +137,8 @@ class GroupBy(Step):
                 total.add(groups, cells.get(name, Repeat(True, len(batch))))
 
     def finish(self) -> Iterator[Parcel]:
-        origin = Origin(*self._origins)
-        if not self.names and not self._numbers:  # the totals of no rows
+        origin = self._from_kernel() or Origin(*self._origins)
+        if not self.names and not len(origin.order):  # the totals of no rows
             origin = Origin.made(self.name, 1)
             for total in self._totals.values():
                 total.grow(1)

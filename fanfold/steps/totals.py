@@ -32,7 +32,7 @@ class Total:
 
     def __init__(self, step: str, name: str) -> None:
         self.step, self.name = step, name
-        self.values: list[Any] = []
+        self.values: Any = []
 
     def cells(self, column: Column) -> Column:
         """The column as `check` and `add` take it."""
@@ -50,13 +50,25 @@ class Total:
         """Take each cell into the group at the same index."""
         raise NotImplementedError
 
-    def results(self) -> list[Any]:
+    def resume(self, values: Any, counts: Any) -> None:
+        """Start from what the kernel has found. Call `thaw` before taking more cells."""
+        self.values = values
+
+    def thaw(self) -> None:
+        """Make the kernel's columns lists."""
+        self.values = list(cols.values(self.values))
+
+    def results(self) -> Column:
         """Each group's answer."""
-        return self.values
+        results: Column = self.values
+        return results
 
 
 class Count(Total):
     start = 0
+
+    def resume(self, values: Any, counts: Any) -> None:
+        self.values = counts
 
     def add(self, groups: Sequence[int], cells: Column) -> None:
         counted: Iterable[int] = groups
@@ -106,9 +118,12 @@ class Mean(Sum):
         super().add(groups, cells)
         self._counts.add(groups, cells)
 
-    def results(self) -> list[Any]:
+    def resume(self, values: Any, counts: Any) -> None:
+        self.values, self._counts.values = values, counts.to_list()
+
+    def results(self) -> Column:
         with _digits(_MEAN_DIGITS):
-            return list(map(_divided, self.values, self._counts.values))
+            return list(map(_divided, cols.values(self.values), self._counts.values))
 
 
 class Min(Total):
@@ -154,7 +169,9 @@ class Last(Total):
         for group, cell in zip(groups, cols.values(cells), strict=True):
             values[group] = cell
 
-    def results(self) -> list[Any]:
+    def results(self) -> Column:
+        if cols.is_series(self.values):
+            return self.values
         return [None if value is ABSENT else value for value in self.values]
 
 

@@ -10,6 +10,7 @@ from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.columns import Column
 from fanfold.engine.context import Context
 from fanfold.engine.errors import check_choice
+from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import Schema
@@ -59,7 +60,8 @@ class _Unique(Step):
         for index in () if all(keep) else self._keyless(batch):
             keep[index] = True
         reason = f"{self.winner} row has the same {', '.join(self.names) or 'values'}"
-        passed = ledger.drop(self.name, batch, keep, Reject(reason, Category.DUPLICATE))
+        flags = pl.Series(keep, dtype=pl.Boolean) if batch.on_polars else keep
+        passed = ledger.drop(self.name, batch, flags, Reject(reason, Category.DUPLICATE))
         check_seat(self, passed, self._seat)
         return passed
 

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import fanfold as ff
+from fanfold.steps import group_kernel
 from tests.reference.groups import added
 from tests.support import exactly, outcome, text_csv
 
@@ -16,6 +17,7 @@ KINDS = ("count", "sum", "mean", "min", "max", "first", "last")
 POOLS = {
     "float": [0.1, 1e16, -1e16, 0.7, 3.3, None],
     "zero": [0.0, -0.0, None],
+    "huge": [1e308, -1e308, float("inf"), 0.0, 1e-320],
     "nan": [float("nan"), 1.0, None, None],
     "int": [2**62, 2**63 - 1, -3, None],
     "mixed": [1, 1.0, True, 2**70, "", None],
@@ -41,7 +43,8 @@ def plain(rows, keys):
 
 @pytest.mark.parametrize("pool", POOLS)
 @pytest.mark.parametrize("keys", [(), ("a",), ("a", "b"), ("a", "id"), ("f",)])
-def test_the_same_answer_in_any_blocks_and_workers(pool, keys):
+def test_the_same_answer_in_any_blocks_and_workers(pool, keys, monkeypatch):
+    monkeypatch.setattr(group_kernel, "ROWS", 100)
     draw = random.Random(1)
     pools = {"a": ["x", "y", "", None], "b": "pq", "f": [-0.0, 0.0, 1.5], "v": POOLS[pool]}
     rows = [{"id": n // 2} | {k: draw.choice(v) for k, v in pools.items()} for n in range(400)]
@@ -55,6 +58,22 @@ def test_the_same_answer_in_any_blocks_and_workers(pool, keys):
                 lambda p: every(p, *keys), by=keys[0], workers=3, executor="thread"
             )
             assert exactly(spread.to_list()) == want
+
+
+@pytest.mark.parametrize("late", [1, 2**70, True, -0.0, ""])
+@pytest.mark.parametrize("keys", [(), ("a",), ("a", "b")])
+def test_totals_go_on_when_the_columns_change_type(keys, late):
+    rows = [{"id": n, "a": str(n % 7), "b": "x", "v": n / 10 if n % 7 else None} for n in range(90)]
+    source = ff.rows(pl.DataFrame(rows), block_size=20)
+    source = source.add_field("v", lambda row: [row["v"], late][row["id"] == 50])
+    rows[50]["v"] = late
+    assert exactly(every(source, *keys).to_list()) == exactly(list(plain(rows, keys)))
+
+
+def test_long_sums_of_floats_are_added_in_order():
+    draw = random.Random(2)
+    rows = [{"a": n % 2, "v": draw.uniform(-1, 1) * 10 ** (n % 9)} for n in range(30_000)]
+    assert every(ff.rows(pl.DataFrame(rows)), "a").to_list() == list(plain(rows, ["a"]))
 
 
 def test_unique_and_group_by_run_in_processes():
