@@ -12,12 +12,18 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from fanfold.engine.bytecode import Op, instructions, successors
+from fanfold.engine.helpers import Helper, may_be_rebound, receiver
 
 _PRYING = {"locals", "vars", "eval", "exec", "dir", "breakpoint", "set_trace", "_getframe"}
 _PRYING |= {"currentframe", "stack", "f_locals", "tb_frame", "exc_info", "__traceback__"}
 _COMPREHENSIONS = {"<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"}
 _READ_ALL = {"get", "keys", "values", "items", "copy"}
 _GENERATOR = 0x20 | 0x200
+_COROUTINE = 0x80
+_MOST_HELPERS = 50
+
+#: What is proved of each helper, by the place of the row among its arguments.
+_Known = dict[tuple[FunctionType, int], "Access | None"]
 
 
 @dataclass
@@ -29,13 +35,21 @@ class Access:
     reads_all: bool = False
     returns_row: bool = False
     returns_other: bool = False  #: it may return something that is neither the row nor None
-    #: Whether it adds the same keys in the same order on every path that returns the row or,
-    #: if none does, on every path that returns.
-    same_keys: bool = False
+    #: The keys that it stores, if they are the same and in the same order on every path that
+    #: returns the row or, if none does, on every path that returns.
+    added: tuple[str, ...] | None = None
+    helpers: list[Helper] = field(default_factory=list)  #: all this holds while they stay bound
+
+    @property
+    def same_keys(self) -> bool:
+        """Whether every row that passes gains the same keys."""
+        return self.added is not None
 
 
-def access_of(function: Callable[..., Any]) -> Access | None:
+def access_of(function: Callable[..., Any], *, follow: bool = False) -> Access | None:
     """What `function(row)` can do to the row, or None if that isn't proved.
+
+    With `follow`, the row may be passed to plain functions: see `Access.helpers`.
 
     >>> list(access_of(lambda row: row["qty"] * row.get("price", 0)).reads)
     ['qty', 'price']
@@ -45,14 +59,48 @@ def access_of(function: Callable[..., Any]) -> Access | None:
         function, position = function.__func__, 1
     if not isinstance(function, FunctionType):
         return None
+    access = _prove(function, position, {} if follow else None)
+    return None if access and access.helpers and may_be_rebound(access.helpers) else access
+
+
+def _prove(function: FunctionType, position: int, known: _Known | None) -> Access | None:
     code = function.__code__
     if code.co_argcount <= position or code.co_flags & _GENERATOR:
         return None
-    access = Access()
-    if not _scan(code, code.co_varnames[position], access, nested=False):
+    access, row = Access(), code.co_varnames[position]
+    passes = {} if known is None else _passes(function, row, known, access)
+    if not _scan(code, row, access, passes, nested=False):
         return None
-    access.same_keys = _same_keys(instructions(code), code.co_varnames[position], access)
+    access.added = _added(instructions(code), row, access, passes)
     return access
+
+
+def _passes(function: FunctionType, row: str, known: _Known, access: Access) -> dict[int, Access]:
+    """Record what helpers do to the row. Gives, for each instruction that this settles, whose."""
+    ops, passes = instructions(function.__code__), {}
+    for at, op in enumerate(ops):
+        if not _loads(op, row) or (found := receiver(function, at)) is None:
+            continue
+        helper, position, call = found
+        if (key := (helper.function, position)) not in known and len(known) < _MOST_HELPERS:
+            known[key] = None  # so that recursion stays unproved
+            if not helper.code.co_flags & _COROUTINE:
+                known[key] = _prove(helper.function, position, known)
+        if (inner := known.get(key)) is None or call in passes:
+            continue
+        after = ops[call + 1]
+        if after[:3] in (("RETURN_VALUE", None, False), ("STORE_FAST", row, False)):
+            passes[call + 1] = inner
+            access.returns_row |= inner.returns_row and after.name == "RETURN_VALUE"
+            access.returns_other |= inner.returns_other
+        elif inner.returns_row and after.name != "POP_TOP":
+            continue
+        passes[at] = passes[call] = inner
+        access.reads |= inner.reads
+        access.writes |= inner.writes
+        access.reads_all |= inner.reads_all
+        access.helpers = list(dict.fromkeys([*access.helpers, helper, *inner.helpers]))
+    return passes
 
 
 def returns_only_none(function: Callable[..., Any]) -> bool:
@@ -69,20 +117,28 @@ def _is_none(op: Op) -> bool:
     return op.name == "LOAD_CONST" and op.arg is None
 
 
-def _scan(code: CodeType, row: str, access: Access, *, nested: bool) -> bool:
+def _loads(op: Op, row: str) -> bool:
+    return op.name in ("LOAD_FAST", "LOAD_DEREF") and op.arg == row
+
+
+def _scan(
+    code: CodeType, row: str, access: Access, passes: dict[int, Access], *, nested: bool
+) -> bool:
     if _PRYING.intersection(code.co_names):
         return False
     for inner in code.co_consts:
         captures = isinstance(inner, CodeType) and row in inner.co_freevars
         if captures and not (
-            inner.co_name in _COMPREHENSIONS and _scan(inner, row, access, nested=True)
+            inner.co_name in _COMPREHENSIONS and _scan(inner, row, access, {}, nested=True)
         ):
             return False
     ops = instructions(code)
     for n, op in enumerate(ops):
+        if n in passes:
+            continue
         if op.name == "RETURN_VALUE" and not nested:
             last = ops[n - 1]
-            plain = _is_none(last) or (last.name in ("LOAD_FAST", "LOAD_DEREF") and last.arg == row)
+            plain = _is_none(last) or _loads(last, row)
             access.returns_other |= op.target or not plain
         if not _is_variable(op) or op.arg != row or op.name in ("MAKE_CELL", "LOAD_CLOSURE"):
             continue
@@ -159,7 +215,9 @@ def _returns(ops: tuple[Op, ...], at: int) -> bool:
     return op.name == "RETURN_VALUE"
 
 
-def _same_keys(ops: tuple[Op, ...], row: str, access: Access) -> bool:
+def _added(
+    ops: tuple[Op, ...], row: str, access: Access, passes: dict[int, Access]
+) -> tuple[str, ...] | None:
     """Follow every path, exceptions included, with the keys that it has stored so far."""
     seen: set[tuple[int, tuple[str, ...]]] = set()
     waiting: list[tuple[int, tuple[str, ...]]] = [(0, ())]
@@ -169,16 +227,23 @@ def _same_keys(ops: tuple[Op, ...], row: str, access: Access) -> bool:
         if state in seen:
             continue
         seen.add(state)
-        op = ops[at]
-        loads_row = op.name in ("LOAD_FAST", "LOAD_DEREF") and op.arg == row
-        if loads_row and _returns(ops, at + 1) if access.returns_row else op.name == "RETURN_VALUE":
+        op, helper = ops[at], passes.get(at)
+        if op.name == "RETURN_VALUE":
+            if not access.returns_row or (helper and helper.returns_row):
+                endings.add(keys)
+        elif access.returns_row and _loads(op, row) and _returns(ops, at + 1):
             endings.add(keys)
         if op.handler is not None:
             waiting.append((op.handler, keys))
-        if op.name == "STORE_SUBSCR" and ops[at - 2][:2] in (
-            ("LOAD_FAST", row),
-            ("LOAD_DEREF", row),
-        ):
+        if op.name == "STORE_FAST" and helper:
+            return None  # the variable may hold another dict from here on
+        if op.name == "STORE_SUBSCR" and _loads(ops[at - 2], row):
             keys = tuple(dict.fromkeys((*keys, ops[at - 1].arg)))
+        elif op.name == "CALL" and helper and helper.writes:
+            # What it adds is known only for the paths that end as its `added` says.
+            unheeded = helper.returns_row and ops[at + 1].name != "RETURN_VALUE"
+            if helper.added is None or op.handler is not None or unheeded:
+                return None
+            keys = tuple(dict.fromkeys((*keys, *helper.added)))
         waiting += [(after, keys) for after in successors(ops, at)]
-    return not waiting and len(endings) <= 1
+    return None if waiting or len(endings) > 1 else next(iter(endings), ())

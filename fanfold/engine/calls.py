@@ -27,6 +27,7 @@ class RowCall(Step):
 
     per_row = True
     hindrance = "it was not placed"  #: why it is not translated; `placing` speaks first
+    helped: Access | None = None  #: what is proved only by following the row into helpers
 
     def __init__(
         self, kind: Kind, function: Callable[[Row], Any], label: str, target: str = ""
@@ -35,13 +36,19 @@ class RowCall(Step):
 
     def prove(self) -> Access | None:
         """What the function can do to its row, or None if that isn't known."""
-        access = access_of(self.function)
+        return self._confined(access_of(self.function))
+
+    def _confined(self, access: Access | None) -> Access | None:
         escapes = access is not None and access.returns_row and self.kind != "row"
         return None if escapes else access
 
+    def _is_plain(self) -> bool:
+        """Whether the step does nothing but call `function(row)`."""
+        return type(self).caller is RowCall.caller
+
     def formula(self) -> Formula:
         """What the function computes. Raises Untranslatable if that isn't known."""
-        if type(self).caller is not RowCall.caller:
+        if not self._is_plain():
             raise Untranslatable("its step calls it in a way of its own")
         return read(self.function, self.kind, self.target)
 
@@ -52,6 +59,9 @@ class RowCall(Step):
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.access = access = None if context.settings.debug else self.prove()
+        plain = self._is_plain() and not context.settings.debug
+        if access is None and plain:
+            self.helped = self._confined(access_of(self.function, follow=True))
         if self.kind == "field":
             self.target = schema.target(self.target)
         try:
@@ -67,9 +77,9 @@ class RowCall(Step):
     def how(self) -> str:
         if self.translated:
             return "on columns"
-        if self.access is None or self.access.reads_all:
+        if (access := self.helped or self.access) is None or access.reads_all:
             return f"row by row, with every column: {self.hindrance}"
-        keys = self.access.reads | self.access.writes
+        keys = access.reads | access.writes
         return f"row by row, with only {', '.join(keys) or 'its result'}: {self.hindrance}"
 
     def caller(self, context: Context) -> Callable[[Row], Any]:

@@ -7,14 +7,23 @@ An instruction that is not known here leaves the function alone.
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType
 from typing import Any
 
 from fanfold.engine.bytecode import Op, instructions, outer_value
-from fanfold.engine.translate import symbols
+from fanfold.engine.translate import displays, symbols
 from fanfold.engine.translate.paths import Path, meetings_of
-from fanfold.engine.translate.symbols import ROW, Method, Outside, Symbol, apply, node, operand
+from fanfold.engine.translate.symbols import (
+    ROW,
+    Entries,
+    Method,
+    Outside,
+    Symbol,
+    apply,
+    node,
+    operand,
+)
 from fanfold.engine.translate.tree import (
     MEANINGS,
     REJECT,
@@ -34,7 +43,6 @@ _VARIADIC = 0x04 | 0x08
 _NONE, _TRUE, _FALSE = Const(None), Const(True), Const(False)
 _UNARY = {"UNARY_NOT": "not", "UNARY_NEGATIVE": "neg", "TO_BOOL": "bool", "FORMAT_SIMPLE": "str"}
 _BUILDS = {"BUILD_STRING": "concat", "BUILD_TUPLE": "tuple", "BUILD_LIST": "list"}
-_SEQUENCES = ("tuple", "list", "split", "partition")
 
 
 def read(function: Callable[..., Any], kind: str, target: str = "") -> Formula:
@@ -53,10 +61,22 @@ def read(function: Callable[..., Any], kind: str, target: str = "") -> Formula:
         elif kind == "test":
             keep = operand(result)
         else:
-            keep, path.writes = _TRUE, {target: _cell_value(result)}
+            keep, path.writes = _TRUE, {target: symbols.cell_value(result)}
     except RecursionError:
         raise Untranslatable("it is too long") from None
     return Formula(path.writes, keep, Apply("all", tuple(path.effects)), tuple(reader.captured))
+
+
+def read_tests(tests: Mapping[str, Callable[[Any], Any]]) -> Formula:
+    """The formula of a filter whose functions each take one column's value. All must hold."""
+    reader, path = _Reader(), Path()
+    keep: Node = _TRUE
+    try:
+        for name, test in reversed(list(tests.items())):
+            keep = Choice(operand(reader.call(test, [Cell(name)], path)), keep, _FALSE)
+    except RecursionError:
+        raise Untranslatable("it is too long") from None
+    return Formula({}, keep, Apply("all", tuple(path.effects)), tuple(reader.captured))
 
 
 def _passes(result: Node, known: dict[Node, Node]) -> Node:
@@ -70,13 +90,6 @@ def _passes(result: Node, known: dict[Node, Node]) -> Node:
     if isinstance(result, Const) and result.value is None:
         return _FALSE
     raise Untranslatable("it returns something other than its row")
-
-
-def _cell_value(item: Symbol) -> Node:
-    for found in outcomes(operand(item)):
-        if isinstance(found, Apply) and found.op in _SEQUENCES:
-            raise Untranslatable("it puts a list or a tuple in a cell")
-    return node(item)
 
 
 class _Reader:
@@ -134,6 +147,8 @@ class _Frame:
                 if op.name != "RETURN_VALUE":
                     result = REJECT if result is REJECT else symbols.call(result, [])
                     path.evaluate(REJECT)
+                elif self._drops and isinstance(result, Entries) and result.on_row:
+                    path.writes, result = dict(result.items), ROW
                 for item in path.stack:
                     path.evaluate(item)
                 path.stack, path.variables = [result], {}
@@ -180,7 +195,7 @@ class _Frame:
                 value, whole, index = path.pop(3)
                 if whole is not ROW:
                     raise Untranslatable("it changes something other than its row")
-                path.writes[symbols.key(index)] = _cell_value(value)
+                path.writes[symbols.key(index)] = symbols.cell_value(value)
                 path.evaluate(value)
             case "UNPACK_SEQUENCE":
                 whole = stack.pop()
@@ -224,6 +239,8 @@ class _Frame:
                 return apply("slice", *path.pop(2))
             case "BUILD_SLICE":
                 raise Untranslatable("it has a slice with a step")
+            case "BINARY_OP" if arg == "|" and stack[-2] is ROW:
+                return displays.merged(path, *path.pop(2))
             case "BINARY_OP" | "COMPARE_OP":
                 return _binary(op, *path.pop(2))
             case "IS_OP" | "CONTAINS_OP":
@@ -239,19 +256,8 @@ class _Frame:
                 return apply("str", stack.pop())
             case "FORMAT_WITH_SPEC":
                 return symbols.formatted(*path.pop(2))
-            case "BUILD_SET" if arg == 0:
-                return Const(frozenset())
-            case "LIST_EXTEND" | "SET_UPDATE" if arg == 1:
-                return _literal(list if op.name == "LIST_EXTEND" else set, *path.pop(2))
-            case "BUILD_SET":
-                return Const(set(_constants(path.pop(arg))))
-            case "BUILD_MAP":
-                items = _constants(path.pop(2 * arg))
-                return Const(dict(zip(items[::2], items[1::2], strict=True)))
-            case "BUILD_CONST_KEY_MAP":
-                keys = stack.pop()
-                if isinstance(keys, Const):
-                    return Const(dict(zip(keys.value, _constants(path.pop(arg)), strict=True)))
+            case name if name in displays.INSTRUCTIONS:
+                return displays.built(op, path)
             case name if name in _UNARY:
                 return apply(_UNARY[name], stack.pop())
             case name if name in _BUILDS:
@@ -296,7 +302,7 @@ def _is_scalar(found: Node) -> bool:
         return found.default is None or all(map(_is_scalar, outcomes(found.default)))
     if isinstance(found, Apply) and found.op in ("+", "-", "*", "slice", "item", "get"):
         return all(_is_scalar(one) for arg in found.args for one in outcomes(arg))
-    return not (isinstance(found, Apply) and found.op in _SEQUENCES)
+    return not (isinstance(found, Apply) and found.op in symbols.SEQUENCES)
 
 
 def _is(path: Path, left: Symbol, right: Symbol) -> Node:
@@ -309,19 +315,3 @@ def _in(path: Path, item: Symbol, container: Symbol) -> Node:
     if container is not ROW:
         return apply("in", item, container)
     return _TRUE if symbols.key(item) in path.writes else Has(symbols.key(item))
-
-
-def _constants(items: Sequence[Symbol]) -> list[Any]:
-    """The values in a dict or set that is written out."""
-    values = [item.value for item in items if isinstance(item, Const) and not item.name]
-    if len(values) < len(items) or not isinstance(symbols.symbol(values), Const):
-        raise Untranslatable("it builds a dict or a set")
-    return values
-
-
-def _literal(kind: type, empty: Symbol, items: Symbol) -> Node:
-    """A long list or set of constants, which Python builds by extending an empty one."""
-    fresh = empty.args == () if isinstance(empty, Apply) else getattr(empty, "value", 0) == set()
-    if not (fresh and isinstance(items, Const) and type(items.value) in (tuple, frozenset)):
-        raise Untranslatable("it builds a list or a set")
-    return Const(kind(items.value), items.name)

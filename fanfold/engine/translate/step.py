@@ -12,6 +12,7 @@ from fanfold.engine.batch import Batch, Origin
 from fanfold.engine.calls import FILTERED, RETURNED_NONE, RowCall
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
+from fanfold.engine.helped import loop_of
 from fanfold.engine.ledger import Ledger, Tally
 from fanfold.engine.rejections import Reject
 from fanfold.engine.rowloop import RowLoop
@@ -33,7 +34,7 @@ def joined(calls: Sequence[RowCall]) -> list[Step]:
         # They were not neighbours in the plan: the later one has moved here.
         if calls[at].translated and not calls[at - 1].translated:
             return [*joined(calls[:at]), *joined(calls[at:])]
-    return [ColumnCalls(calls) if calls[0].translated else RowLoop(calls)]
+    return [ColumnCalls(calls) if calls[0].translated else loop_of(calls)]
 
 
 class ColumnCalls(Step):
@@ -66,7 +67,7 @@ class ColumnCalls(Step):
 
     def _loop(self, start: int, stop: int) -> RowLoop:
         if (start, stop) not in self._loops:
-            loop = self._loops[start, stop] = RowLoop(self.calls[start:stop])
+            loop = self._loops[start, stop] = loop_of(self.calls[start:stop])
             loop.open(self._context)
         return self._loops[start, stop]
 

@@ -27,6 +27,7 @@ from fanfold.engine.translate.tree import (
 
 MOST_ITEMS = 5000  # in a captured container, which is read anew for each batch
 SPEC = re.compile(r"(?:0([1-9][0-9]?))?d?|\.([0-9])f")  #: the format specs that have a kernel
+SEQUENCES = ("tuple", "list", "split", "partition")  #: the operations that give one
 ROW = Apply("row")  #: the row itself, which is in no finished formula
 
 _FUNCTIONS = ["abs", "bool", "float", "format", "int", "len", "round", "str"]
@@ -53,7 +54,16 @@ class Method:
     name: str
 
 
-Symbol: TypeAlias = Node | Outside | Method
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """A dict that is written out: with `on_row`, as in `{**row, "key": value}`."""
+
+    items: dict[str, Node]
+    on_row: bool = False
+    name = "a new dict"
+
+
+Symbol: TypeAlias = Node | Outside | Method | Entries
 
 
 def symbol(value: Any, name: str = "") -> Const | Outside:
@@ -74,7 +84,7 @@ def _is_constant(value: Any) -> bool:
 
 def node(item: Symbol) -> Node:
     """A symbol that is used as a value."""
-    if isinstance(item, Outside | Method):
+    if isinstance(item, Outside | Method | Entries):
         raise Untranslatable(f"it uses {item.name or 'a constant that is not plain'}")
     return item
 
@@ -85,6 +95,14 @@ def operand(item: Symbol) -> Node:
     if ROW in outcomes(found):
         raise Untranslatable("it uses the row as a whole")
     return found
+
+
+def cell_value(item: Symbol) -> Node:
+    """A symbol that is stored in the row."""
+    for found in outcomes(operand(item)):
+        if isinstance(found, Apply) and found.op in SEQUENCES:
+            raise Untranslatable("it puts a list or a tuple in a cell")
+    return node(item)
 
 
 def apply(op: str, *args: Symbol) -> Node:

@@ -31,7 +31,7 @@ def plain(kind, function, rows):
         elif kind == "field":
             passed.append(row | {"new": result})
         elif result:
-            passed.append(row)
+            passed.append(result if kind == "row" else row)
         else:
             rejected.append((line, given, "IGNORE_ROW", None))
     return passed, rejected

@@ -127,6 +127,8 @@ STATEMENTS = [
     "r['more'] = r.get('new', <any>)",
     "mark(r, <any>)",
 ]
+ENDINGS = [*["return r"] * 5, "return r if r.get('[key]') or <any> else None"]
+ENDINGS += ["return {**r, '[key]': <any>, '[key]': <any>}", "return r | {'[key]': <any>}"]
 CONSTANTS["key"] = ["new", "more", "int1", "str1", "float2"]
 
 
@@ -208,7 +210,7 @@ def function(random):
     if kind == "row":
         forms = random.choices(STATEMENTS, k=random.randint(1, 3))
         forms.append(
-            random.choice(["return r"] * 4 + ["return r if r.get('[key]') or <any> else None"])
+            random.choice(ENDINGS)
         )
         body = "\n".join(fill(random, form, random.randint(0, 2)) for form in forms)
         text = "def f(r):\n" + textwrap.indent(body, "    ")
