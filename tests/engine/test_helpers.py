@@ -101,7 +101,7 @@ def test_same_answer_from_fewer_columns(kind, function, built):
 
 def test_a_helper_that_is_replaced_between_batches_gets_whole_rows():
     helper, rows = digits, []
-    for row in source().add_field("x", lambda r: helper(r)):
+    for row in source().add_field("x", lambda r: helper(r)):  # noqa: B023
         rows.append(row["x"])
         helper = len
     assert rows == [*map(hex, range(200)), *[3] * 400]

@@ -11,13 +11,14 @@ import builtins
 import copy
 import sys
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from types import FunctionType
 from typing import Any, TypeVar
 
 from fanfold.engine.calls import RowCall
 from fanfold.engine.context import Context
 from fanfold.engine.save import Save
+from fanfold.engine.step import Step
 from fanfold.engine.translate.tree import Untranslatable
 
 T = TypeVar("T")
@@ -30,14 +31,23 @@ def placed(nodes: Sequence[T], context: Context) -> list[T]:
     for are_calls, group in groupby(found, lambda node: isinstance(node, RowCall)):
         if are_calls and not context.settings.debug:
             capturing += _place(list(group))
-    if _has_own_decimals():
-        for call in found:
-            if isinstance(call, RowCall):
-                call.portable = False
-    elif capturing and _is_quiet([node for node in found if node not in capturing], context):
+    if capturing and _is_quiet([node for node in found if node not in capturing], context):
         for call in capturing:
             call.portable = True
+    free = movable = not _has_own_decimals()
+    for node in found:
+        # After other code, a cell may hold an object that can't travel, or has methods.
+        movable = movable and node.portable if isinstance(node, Step) else free
+        if isinstance(node, RowCall):
+            node.portable = movable
     return found
+
+
+def pin_leading(nodes: Sequence[object]) -> None:
+    """Keep placed calls before the first `spread` where they are: the source gives any object."""
+    for node in takewhile(lambda node: isinstance(node, Step), nodes):
+        if isinstance(node, RowCall):
+            node.portable = False
 
 
 def _place(calls: list[RowCall]) -> list[RowCall]:

@@ -7,7 +7,7 @@ An instruction that is not known here leaves the function alone.
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -67,12 +67,12 @@ def read(function: Callable[..., Any], kind: str, target: str = "") -> Formula:
     return Formula(path.writes, keep, Apply("all", tuple(path.effects)), tuple(reader.captured))
 
 
-def read_tests(tests: Mapping[str, Callable[[Any], Any]]) -> Formula:
+def read_tests(tests: Iterable[tuple[str, Callable[[Any], Any]]]) -> Formula:
     """The formula of a filter whose functions each take one column's value. All must hold."""
     reader, path = _Reader(), Path()
     keep: Node = _TRUE
     try:
-        for name, test in reversed(list(tests.items())):
+        for name, test in reversed(list(tests)):
             keep = Choice(operand(reader.call(test, [Cell(name)], path)), keep, _FALSE)
     except RecursionError:
         raise Untranslatable("it is too long") from None

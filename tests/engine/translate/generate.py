@@ -209,9 +209,7 @@ def function(random):
     kind = random.choice(["field", "field", "field", "test", "row"])
     if kind == "row":
         forms = random.choices(STATEMENTS, k=random.randint(1, 3))
-        forms.append(
-            random.choice(ENDINGS)
-        )
+        forms.append(random.choice(ENDINGS))
         body = "\n".join(fill(random, form, random.randint(0, 2)) for form in forms)
         text = "def f(r):\n" + textwrap.indent(body, "    ")
     else:
