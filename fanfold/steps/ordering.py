@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import cmp_to_key
 from typing import Any, NamedTuple
@@ -10,6 +11,16 @@ from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.errors import UsageError, brief
 from fanfold.engine.lazy import pl
+
+NUMERAL = r"^ *[-+]?([0-9]+([.,][0-9]+)?|[.,][0-9]+)([eE][-+]?[0-9]+)? *$"
+
+
+def misleads(cells: Sequence[Any]) -> bool:
+    """Whether nearly all these cells are numbers as text, in another order than the numbers."""
+    is_numeral = re.compile(NUMERAL).fullmatch
+    texts = sorted(cell for cell in cells if isinstance(cell, str) and is_numeral(cell))
+    numbers = [float(text.replace(",", ".")) for text in texts]
+    return len(texts) >= 0.9 * len(cells) and numbers != sorted(numbers)
 
 
 def clash(step: str, name: str, verb: str, one: Any, other: Any) -> UsageError:

@@ -23,7 +23,7 @@ from fanfold.steps.base import label
 from fanfold.steps.guarded import each_row, guarded, timed
 from fanfold.steps.holding import holds_all_rows, release
 from fanfold.steps.keys import empty_as_none
-from fanfold.steps.ordering import Ordering
+from fanfold.steps.ordering import Ordering, misleads
 from fanfold.steps.runs import Keyed, Run, merge
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 FAN_IN = 48  #: the most runs that are merged at once
 _PAGES = 64  # in the memory that the step may use
+_SAMPLE = 500  # first cells of a key, which tell whether it holds numbers as text
 _AHEAD = 16  # pages
 _MANY = 50_000  # rows, from which Polars is worth its import
 
@@ -74,6 +75,7 @@ class Sort(Step):
         self._ordering = Ordering(self.name, self.names or ("the key",), self.descending)
         self._call = self.key and guarded(self.key, context)
         self._examples: list[dict[type, Any]] = [{} for _ in self.descending]
+        self._samples: dict[str, list[Any]] = {} if self.key else {n: [] for n in self.names}
         self._held: list[Keyed] = []
         self._levels: dict[
             int, list[Run]
@@ -86,6 +88,8 @@ class Sort(Step):
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         keys = [empty_as_none(self.column(batch, name, ledger), nan=True) for name in self.names]
         rows = self._by_function(batch, keys, ledger) if self.key else Keyed(batch, keys)
+        for sample, key in zip(self._samples.values(), keys, strict=False):
+            sample += cols.values(key[: _SAMPLE - len(sample)])
         if len(rows.batch):
             self._check(rows.keys)
             self._hold(rows, ledger.weight)
@@ -156,7 +160,18 @@ class Sort(Step):
             self._levels[level], pages = [], merge(runs, self._ordering, page)
 
     def finish(self) -> Iterator[Parcel]:
-        return release(self._in_order(), self._context)
+        for name, sample in self._samples.items():
+            if misleads([cell for cell in sample if cell is not None]):
+                import logging
+
+                ledger = self._context.ledger()
+                ledger.notes.append(
+                    f"{self.name}: {name} is text, so '10' comes before '9'. To sort its numbers, "
+                    "convert it first with as_int or as_float (--as-int, --as-float)"
+                )
+                logging.getLogger("fanfold").warning("%s", ledger.notes[0])
+                yield Parcel(EMPTY, ledger)
+        yield from release(self._in_order(), self._context)
 
     def _in_order(self) -> Iterator[Batch]:
         last = [self._sorted(self._held, self._page)] if self._held else []

@@ -18,9 +18,8 @@ from fanfold.engine.errors import brief
 from fanfold.engine.lazy import pl
 from fanfold.engine.rejections import Reject, invalid
 from fanfold.steps.keys import empty_as_none
-from fanfold.steps.ordering import clash
+from fanfold.steps.ordering import NUMERAL, clash
 
-_NUMERAL = r"^ *[-+]?([0-9]+([.,][0-9]+)?|[.,][0-9]+)([eE][-+]?[0-9]+)? *$"
 _CONVERT = "convert the column first, with as_int, as_float or as_decimal"
 _SUM_DIGITS, _MEAN_DIGITS = 100, 28  # of a Decimal
 
@@ -134,10 +133,10 @@ class Min(Total):
 
     def check(self, cells: Column) -> dict[int, Reject]:
         if cols.is_series(cells) and (
-            cells.dtype != pl.String or not cells.str.contains(_NUMERAL).any()
+            cells.dtype != pl.String or not cells.str.contains(NUMERAL).any()
         ):
             return {}
-        is_numeral = re.compile(_NUMERAL).fullmatch
+        is_numeral = re.compile(NUMERAL).fullmatch
         return {
             index: invalid(f"{self.name}: {brief(cell)} is text, where '10' < '9'; {_CONVERT}")
             for index, cell in enumerate(cols.values(cells))

@@ -227,3 +227,19 @@ def test_few_sorted_rows_still_reach_every_worker():
     rows = ff.rows([{"n": -n} for n in range(200)]).sort("n")
     stats = rows.spread(lambda p: p.add_step(dict), workers=2, executor="thread").go()
     assert all(worker.rows for worker in stats.workers)
+
+
+@pytest.mark.parametrize(
+    ("cells", "key", "noted"),
+    [
+        ("9 10 2", None, True),
+        ("9 10 2", str, False),
+        ("09 10", None, False),
+        ("9 10 a", None, False),
+    ],
+)
+def test_numbers_that_sort_as_text_are_pointed_out(cells, key, noted, caplog):
+    rows, _, stats = outcome(text_csv("\n".join(["n", *cells.split()])).sort("n", key=key))
+    assert [row["n"] for row in rows] == sorted(cells.split())
+    assert ["as_int" in note for note in stats.notes] == [True] * noted
+    assert caplog.messages == stats.notes
