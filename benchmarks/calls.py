@@ -38,7 +38,14 @@ def _write(rows, output):
 def _calls(function, source, output):
     import fanfold as ff
 
-    ff.csv(source).add_step(function, concurrency=LANES).save(output).go()
+    return ff.csv(source).add_step(function, concurrency=LANES).save(output).go().seconds
+
+
+def _both(function):
+    def whole(source, output):
+        _calls(function, source, output)
+
+    return {"fanfold": whole, "fanfold, go() alone": partial(_calls, function)}
 
 
 def _thread_pool(source, output):
@@ -112,15 +119,13 @@ CONTESTS = [
     # The waits alone take 1 s. The aim is under 1.5 s.
     Contest(
         "async calls of 50 ms, 100 at a time",
-        {"fanfold": partial(_calls, _wait_async), "asyncio.gather": _gather},
-        {"asyncio.gather": 1.35},
-        (2000,),
+        _both(_wait_async) | {"asyncio.gather": _gather},
+        sizes=(2000,),
     ),
     Contest(
         "plain calls of 50 ms, 100 at a time",
-        {"fanfold": partial(_calls, _wait), "thread pool": _thread_pool},
-        {"thread pool": 1.35},
-        (2000,),
+        _both(_wait) | {"thread pool": _thread_pool},
+        sizes=(2000,),
     ),
     _beside_polars(
         "filter by values",
@@ -144,6 +149,5 @@ CONTESTS = [
             "fanfold": partial(_ours, lambda p: p.inject(_legs)),
             "csv loop": _inject_loop,
         },
-        {"csv loop": 0.5},
     ),
 ]
