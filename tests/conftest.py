@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -40,3 +41,50 @@ def database(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'test.db'}"
     return request.getfixturevalue("postgresql")
+
+
+@pytest.fixture
+def home(tmp_path_factory, monkeypatch):
+    """An empty home folder, and no proxy, agent or credentials of the user's."""
+    folder = tmp_path_factory.mktemp("home")
+    for name, value in servers.local_environment(folder).items():
+        monkeypatch.delenv(name) if value is None else monkeypatch.setenv(name, value)
+    return folder
+
+
+@pytest.fixture
+def web(home):
+    """An HTTP server: see `servers.web_server`."""
+    with servers.web_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _ssh_server():
+    with servers.ssh_server() as server:
+        yield server
+
+
+@pytest.fixture
+def sshd(_ssh_server, home):
+    """An SFTP server for this machine's files, which ~/.ssh knows and has the key for."""
+    (home / ".ssh").mkdir()
+    shutil.copy(_ssh_server.known_hosts, home / ".ssh/known_hosts")
+    shutil.copy(_ssh_server.key, home / ".ssh/id_ed25519")
+    return _ssh_server
+
+
+@pytest.fixture(scope="session")
+def _s3_server():
+    with servers.s3_server() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3(_s3_server, home, monkeypatch):
+    """The URL of an empty folder in a bucket on loopback."""
+    import s3fs
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", _s3_server)
+    s3fs.S3FileSystem.clear_instance_cache()
+    return f"s3://shop/{home.name}"

@@ -203,5 +203,7 @@ def declared_types(raw: Any, query: str) -> list[str]:
         return []
     try:
         return [row[2] for row in raw.execute("PRAGMA temp.table_info(fanfold_query)")]
+    except sqlite3.Error:
+        return []
     finally:
         raw.execute("DROP VIEW temp.fanfold_query")

@@ -21,7 +21,7 @@ from fanfold.remote.base import pieces
 Key: TypeAlias = "str | bytes | os.PathLike[str]"
 
 _OPTIONS = (
-    *("--batch", "--no-tty", "--no-options", "--quiet", "--status-fd=2", "--trust-model=always"),
+    *("--batch", "--no-tty", "--no-options", "--status-fd=2", "--trust-model=always"),
     *("--disable-dirmngr", "--no-auto-check-trustdb", "--no-random-seed-file"),
 )
 _JANITOR = """
@@ -181,7 +181,7 @@ def _why(told: str) -> str:
             return f"it was encrypted for another key ({', '.join(keys)})."
     if "ENC_TO" not in told and "BEGIN_DECRYPTION" not in told:
         return "it is not an encrypted PGP message, or its start is damaged."
-    return f"it is damaged, cut short or was changed ({_last_words(told)}). Fetch it again."
+    return "it is damaged, cut short or was changed. Fetch it again."
 
 
 def _last_words(told: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import getpass
 import logging
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -106,6 +107,9 @@ class Login:
                 auth_timeout=self.timeout,
                 channel_timeout=self.timeout,
             )
+            transport: Any = client.get_transport()
+            # Or each small request would wait 40 ms for the one before it.
+            transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             sftp = client.open_sftp()
             sftp.sock.settimeout(self.timeout)
         except BaseException:

@@ -101,7 +101,9 @@ class _Query:
 
             params = {name: _for_sqlite(value) for name, value in params.items()}
             bare = re.sub(r"(?<![:\w\\]):\w+", "(NULL)", query)  # a view takes no parameters
-            declared = sqlite.declared_types(connection.connection.driver_connection, bare)
+            declared = sqlite.declared_types(
+                connection.connection.driver_connection, bare.replace("\\:", ":")
+            )
             self._readers = {n: r for n, r in enumerate(map(sqlite.reader, declared)) if r}
         lists = [name for name, value in params.items() if isinstance(value, list)]
         return statement.bindparams(*(sa.bindparam(n, expanding=True) for n in lists)), params
