@@ -39,7 +39,7 @@ def one(ending, executor):
         assert len(p.limit(10).to_list()) == 10
     elif ending.startswith("failed"):
         try:
-            source.save("out.csv", int if ending == "failed sink" else len).go()
+            source.save("out.csv", abs if ending == "failed sink" else len).go()
         except (ff.RowError, ff.SinkError):
             return
         raise AssertionError("The run did not fail.")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, check_count
+from fanfold.engine.loop import Loop
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.sink import Destination, Sink, Writer
@@ -56,6 +58,10 @@ class _CustomWriter(Writer):
         self._custom, self._context, self.per_row = custom, context, custom.per_row
         # If one hook is async, all run on the loop, so that they share a thread.
         self._on_loop = any(map(is_async, custom.hooks.values()))
+        if context.place == "producer" and len(custom.hooks) > 1 and not self._on_loop:
+            # Its rows come on another thread than the one that opens and commits it.
+            self._on_loop, self._context = True, replace(context, loop=Loop())
+            context.cleanup.callback(self._context.loop.close)
 
     def _call(self, hook: str, *arguments: Any) -> Any:
         function = self._custom.hooks.get(hook, lambda: None)

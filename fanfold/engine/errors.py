@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _NAMED_SECRET = re.compile(
     r"""('[^'\n]*'|"[^"\n]*"|[^\s,;&)'"]+)""",
     re.IGNORECASE,
 )
-_stacks: dict[tuple[tuple[CodeType, int], ...], str] = {}
+_stacks: dict[tuple[tuple[str, int, str], ...], str] = {}
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 120
 
@@ -135,11 +135,12 @@ def _cause(error: BaseException) -> BaseException | None:
 def user_traceback(error: BaseException, causes: int = 3) -> str:
     """An exception's traceback, without Fanfold's own frames."""
     frames = traceback.walk_tb(error.__traceback__)
-    places = tuple((f.f_code, line) for f, line in frames if not _is_ours(f.f_code.co_filename))
+    every = ((f.f_code.co_filename, line, f.f_code.co_name) for f, line in frames)
+    places = tuple(place for place in every if not _is_ours(place[0]))
     if places not in _stacks:  # formatting costs 100 µs, and rows tend to fail in one place
         if len(_stacks) > 256:
             _stacks.clear()
-        lines = traceback.format_list([(c.co_filename, n, c.co_name, None) for c, n in places])
+        lines = traceback.format_list([(*place, None) for place in places])
         _stacks[places] = redact("".join(["Traceback (most recent call last):\n", *lines]))
     text = (_stacks[places] if places else "") + summary(error)
     if (cause := _cause(error)) is not None and causes:

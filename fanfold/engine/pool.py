@@ -176,6 +176,8 @@ class Pool:
 
     def halt(self) -> None:
         self._queues.close()
+        for link in self._links:
+            link.halt()
         if self._producer is not None:
             self._producer.join(patient=True)
         self._upstream.halt()

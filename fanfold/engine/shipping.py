@@ -5,6 +5,8 @@ from __future__ import annotations
 import dis
 import functools
 import io
+import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -13,7 +15,7 @@ import typing
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -100,6 +102,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             args = value.args if travels(value.args) else (str(value),)
             state = {name: part for name, part in vars(value).items() if travels(part)}
             return _error, (type(value), args, state, _try_pickle(value.__cause__))
+        if isinstance(value, CodeType):  # cloudpickle drops its file's name, which tracebacks need
+            name = value.co_filename
+            text = None if os.path.exists(name) else linecache.cache.get(name)  # a notebook's cell
+            return _code, (marshal.dumps(value), text if text and len(text) > 1 else None)
         if type(value) is object:
             return sentinels.reduce(value)
         if isinstance(value, io.TextIOWrapper) and value.readable() and value.writable():
@@ -155,6 +161,13 @@ def _importable(function: Any) -> bool:
 
 def _known_class(token: str) -> type:
     return _classes[token]
+
+
+def _code(data: bytes, text: Any) -> CodeType:
+    code: CodeType = marshal.loads(data)
+    if text is not None:
+        linecache.cache.setdefault(code.co_filename, text)
+    return code
 
 
 def _cached(function: Any, options: dict[str, Any]) -> Any:

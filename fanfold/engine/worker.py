@@ -8,6 +8,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from threading import Event
 from typing import Any
 
 from fanfold.engine.chain import Chain, bind
@@ -31,12 +32,17 @@ from fanfold.engine.save import for_travel
 from fanfold.engine.stats import WorkerStats
 
 
-def serve(receive: Callable[[], Any], send: Callable[[Reply], None], context: Context) -> None:
-    """Be a worker until the run ends. `receive` and `send` raise Stopped when it has."""
+def serve(
+    receive: Callable[[], Any], send: Callable[[Reply], None], context: Context, halted: Event
+) -> None:
+    """Be a worker until the run ends. `receive` and `send` raise Stopped when it has.
+
+    `halted` is set when a later `limit` has all its rows.
+    """
     with context.cleanup:
         try:
             try:
-                _Worker(receive, send, context).run()
+                _Worker(receive, send, context, halted).run()
             finally:
                 context.stop.set()  # the parent's order to stop must not interrupt an `abort`
         except Stopped:
@@ -57,9 +63,14 @@ def _unexpected(error: BaseException, context: Context) -> WorkerError:
 
 class _Worker:
     def __init__(
-        self, receive: Callable[[], Any], send: Callable[[Reply], None], context: Context
+        self,
+        receive: Callable[[], Any],
+        send: Callable[[Reply], None],
+        context: Context,
+        halted: Event,
     ) -> None:
         self._receive, self._send, self._context = receive, send, context
+        self._halted = halted
 
     def run(self) -> None:
         chain = self._set_up()
@@ -72,13 +83,15 @@ class _Worker:
             elif item == "prelude":
                 self._emit(self._context.prelude)
                 self._send(Common(dict(self._context.common)))
-            else:
+            elif not self._halted.is_set():
                 is_parcel = isinstance(item, Parcel)
                 stats.rows += len(item.batch) if is_parcel else 0
                 self._emit(partial(chain.push, item), source="" if is_parcel else item.step)
                 self._send("done")
             del item
-        self._emit(chain.finish)
+        if not self._halted.is_set():
+            self._emit(chain.finish)
+        chain.halt()  # finishes the steps that a halt passed over
         stats.waiting = time.perf_counter() - began - stats.busy
         self._send(Finished(stats))
         for files in (False, True):  # renames come last in the whole run, as they seldom fail
@@ -130,6 +143,8 @@ class _Worker:
             self._stats.busy += time.perf_counter() - started
             self._send(for_travel(parcel))
             started = time.perf_counter()
+            if self._halted.is_set():
+                break
         self._stats.busy += time.perf_counter() - started
 
     def _commit(self, *, files: bool) -> None:

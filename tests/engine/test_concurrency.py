@@ -122,6 +122,16 @@ def test_a_limit_halts_and_rows_read_ahead_neither_count_nor_fail():
     assert [step.rows_in for step in stats.steps] == [30] * 4
 
 
+@pytest.mark.parametrize("executor", ["thread", "process"])
+def test_a_limit_halts_a_worker_in_the_middle_of_a_block(executor):
+    def worker(p):
+        endless = p.inject(lambda row: ({"i": i} for i in itertools.count()))
+        return endless.after(Path("ended").touch)
+
+    rows = numbers().spread(worker, workers=1, executor=executor).limit(2).to_list()
+    assert (len(rows), os.listdir()) == (2, ["ended"])
+
+
 def test_unordered_rows_pass_a_slow_one():
     got = []
 

@@ -1,6 +1,7 @@
 """Sinks that users write."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -63,6 +64,20 @@ def test_a_sink_in_each_worker_hands_its_result_to_the_collector(executor, is_as
     stats = p.save(results.append).go()
     assert results == stats.results and len(results) == 2
     assert sum(row["kept"] for row in results) == stats.loaded == 50
+
+
+def test_the_hooks_of_a_sink_before_spread_share_a_thread():
+    used = []
+
+    class Particular(ff.Sink):  # as a SQLite connection is
+        def write(self, row=None):
+            used.append(threading.current_thread())
+
+        open = finish = commit = write
+
+    copied = numbers(2).branch(lambda p: p.save(Particular()))
+    copied.spread(lambda p: p, executor="thread").go()
+    assert used == used[:1] * 5
 
 
 def test_functions_as_sinks_get_rows_of_their_own():

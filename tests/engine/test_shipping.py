@@ -1,5 +1,6 @@
 """What a script, a REPL or a module gives to worker processes arrives with its meaning."""
 
+import linecache
 import logging
 import os
 import sqlite3
@@ -14,7 +15,7 @@ from tests.support import numbers, outcome, python, script
 
 SCRIPT = """\
 from __future__ import annotations
-import dataclasses, decimal, enum, functools, os, sys, typing
+import dataclasses, decimal, enum, functools, os, sys, traceback, typing
 from datetime import date
 import msgspec
 import fanfold as ff
@@ -67,6 +68,7 @@ def look(row):
         "checks": refuses(),
         "dataclass": msgspec.convert({"day": "2024-03-01"}, Dated),
         "tuple": msgspec.convert(["2024-03-01"], Pair),
+        "traceback": traceback.format_stack(limit=1),
         "cached": cached(1),
         "eval": eval("K"),
         "markers": (row["own"] is MISSING, row["theirs"] is neighbour.MISSING),
@@ -105,6 +107,29 @@ def test_a_script_without_a_guard_means_the_same_in_a_worker():
     Path("elsewhere/job.py").write_text(SCRIPT)
     result = python("elsewhere/job.py", "argument")
     assert (result.stdout, result.stderr) == ("the script runs\n[]\n", "doubling\n" * 6)
+
+
+def test_a_notebooks_cell_shows_in_a_workers_traceback():
+    cell = "\ndef worker(p):\n    return p.add_field('x', lambda row: 1 / row['n'])\n"
+    names = {"__name__": "__main__"}
+    linecache.cache["<cell 1>"] = (len(cell), None, cell.splitlines(True), "<cell 1>")
+    exec(compile(cell, "<cell 1>", "exec"), names)
+    with pytest.raises(ff.RowError, match='"<cell 1>", line 3.*\n *return p.add_field'):
+        numbers(1).spread(names["worker"], workers=1).go()
+
+
+def test_a_factory_may_set_up_logging():
+    code = """
+        import logging
+
+        def worker(p):
+            logging.basicConfig(level=logging.INFO)
+            logging.info("after")
+            return p
+
+        ff.rows([]).spread(worker, workers=1).go()
+    """
+    assert python(script(code)).stderr == "INFO:root:after\n"
 
 
 def test_a_repl():

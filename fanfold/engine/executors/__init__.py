@@ -30,6 +30,10 @@ class Link(ABC):
         """Queue a message, without waiting. Raises WorkerError if it can't travel."""
 
     @abstractmethod
+    def halt(self) -> None:
+        """Tell the worker, ahead of any queued message, that no more rows are wanted."""
+
+    @abstractmethod
     def stop(self) -> None:
         """Tell the worker to abort, without waiting."""
 

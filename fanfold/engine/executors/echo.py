@@ -54,7 +54,7 @@ class Habits:
             sys.argv,
             {name: log.level for name, log in loggers.items()},
             logging.root.manager.disable,
-            [name for name, log in loggers.items() if name and log.handlers],
+            [name for name, log in loggers.items() if log.handlers],
             # A library's own category would import that library in every worker.
             [rule for rule in warnings.filters if rule[2].__module__ == "builtins"],
             decimal and decimal.getcontext(),
@@ -71,7 +71,9 @@ class Habits:
             if level or not name:
                 logging.getLogger(name).setLevel(level)
         logging.disable(self.log_disabled)
-        logging.root.handlers = [_LogForwarder(send)]
+        # If the parent has not set up logging, `basicConfig` in a factory must still work.
+        logging.lastResort = _LogForwarder(send)
+        logging.root.handlers = [logging.lastResort] if "" in self.log_handled else []
         warnings.resetwarnings()
         warnings.filters = self.warning_filters
         for name in ("stdout", "stderr"):
@@ -82,14 +84,15 @@ class Habits:
 
     def drop_twin_handlers(self) -> None:
         """A module that adds a handler when imported did so in the parent too: keep that one."""
-        for logger in map(logging.getLogger, self.log_handled):
-            logger.handlers, logger.propagate = [], True
+        for logger in map(logging.getLogger, filter(None, self.log_handled)):
+            logger.propagate = "" in self.log_handled
+            logger.handlers = [] if logger.propagate else [*filter(None, [logging.lastResort])]
 
 
 def stop_forwarding() -> None:
     """Print straight to the streams that this process was started with."""
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-    logging.root.handlers = []
+    logging.root.handlers, logging.lastResort = [], logging.StreamHandler()
 
 
 class _Forwarder(io.RawIOBase):

@@ -120,6 +120,9 @@ class ProcessLink(Link):
         }.get(name, "Run with go(debug=True) to find the row.")
         return f"Worker {self._index} {how}. {remedy}"
 
+    def halt(self) -> None:
+        self._process.send_signal(signal.SIGURG)
+
     def stop(self) -> None:
         self._stopped = True
         self._process.terminate()

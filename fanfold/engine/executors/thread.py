@@ -21,10 +21,11 @@ class ThreadLink(Link):
     def __init__(self, index: int, deliver: Callable[[Reply], None], context: Context) -> None:
         self._inbox: queue.SimpleQueue[Order | None] = queue.SimpleQueue()
         self._context = Context(context.settings, context.loop, inputs=context.inputs)
+        self._halted = threading.Event()
         # A daemon, as nothing can end a thread that is stuck in the user's code.
         self._thread = threading.Thread(
             target=contextvars.copy_context().run,
-            args=(serve, self._receive, deliver, self._context),
+            args=(serve, self._receive, deliver, self._context, self._halted),
             name=f"fanfold-worker-{index}",
             daemon=True,
         )
@@ -38,6 +39,9 @@ class ThreadLink(Link):
 
     def send(self, order: Order) -> None:
         self._inbox.put(order)
+
+    def halt(self) -> None:
+        self._halted.set()
 
     def stop(self) -> None:
         self._context.stop.set()
