@@ -19,6 +19,8 @@ from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import Schema, fit
 from fanfold.engine.step import Step, check_function, check_names, function_name
+from fanfold.engine.translate.reader import read_tests
+from fanfold.engine.translate.tree import Formula
 from fanfold.steps.base import label
 from fanfold.steps.expressions import ExpressionFilter, is_expression
 from fanfold.steps.functions import limited
@@ -135,6 +137,10 @@ class _CallFilter(RowCall):
     def __init__(self, tests: Mapping[str, Any]) -> None:
         self.tests = {n: t if callable(t) else _Match(n, t) for n, t in tests.items()}
         super().__init__("test", bool, label("filter", tests))
+        self._named = list(self.tests.items())
+
+    def formula(self) -> Formula:
+        return read_tests(self._named)
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         self._named = [(schema.find(name, self.name), test) for name, test in self.tests.items()]
