@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fanfold import sinks as sinks
+    from fanfold import testing as testing
     from fanfold.engine.batch import Row as Row
     from fanfold.engine.context import worker_index as worker_index
     from fanfold.engine.errors import ColumnError as ColumnError

@@ -22,6 +22,7 @@ from fanfold.engine.producer import Blocks, Stream
 from fanfold.engine.save import Save
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step
+from fanfold.engine.translate.placing import pin_leading
 
 if TYPE_CHECKING:
     from fanfold.engine.source import Source
@@ -76,6 +77,8 @@ class Flow:
         context.threaded = context.threaded or bool(self.pools)
         with blame(SourceError, f"Could not read {self.source.name}", debug=context.settings.debug):
             self.reading = self.source.open(context)
+        if not self.reading.parallel:
+            pin_leading(nodes)
         step = context.enrol(self.source.kind, "by block")
         self._blocks = Blocks(self.reading, self.source.name, step, context)
         self._stages: list[list[Step]] = []

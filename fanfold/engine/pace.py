@@ -1,10 +1,13 @@
 """The size of the next block."""
 
+from functools import cache
+
 LARGEST = 3 << 20  # bytes: Polars' fixed cost for a block is then a few percent
 SECONDS = 0.05  # of user code in a block
 _GROWTH = 8
 
 
+@cache
 def _keep_block_memory() -> None:
     """Have the C library reuse the memory of blocks, and not map it anew for each.
 
