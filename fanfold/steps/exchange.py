@@ -23,7 +23,7 @@ from fanfold.engine.rejections import Category, Reject, raised
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_function, function_name
 
-_PATIENCE = 0.05  # seconds that the rows of small files wait for more, to go on as one batch
+_PATIENCE = 0.1  # seconds that the rows of small files wait for more, to go on as one batch
 _FEW = 2000  # rows, from which a batch is worth going on alone
 _WARM = 1 << 20  # bytes
 
@@ -131,7 +131,6 @@ class _Held:
     def _clear(self) -> None:
         self.parcels: list[Parcel] = []
         self._rows = self._weight = 0
-        self._since = time.monotonic()
 
     def reach(self, order: int, move: int) -> None:
         """Note that the turn of the row with this `order` has come."""
@@ -140,6 +139,8 @@ class _Held:
 
     def add(self, parcel: Parcel) -> None:
         """Hold a parcel, which is numbered already."""
+        if not self.parcels:
+            self._since = time.monotonic()
         self.parcels.append(parcel)
         self._rows += len(parcel.batch)
         self._weight += parcel.ledger.weight

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, repeat
 from typing import Any
 
 from fanfold.engine import columns as cols
@@ -238,22 +237,12 @@ class Join(_Lookup):
         if self.kind == "inner":
             first = cols.Selection(found, mask=True).of(first)
             batch = self.keep(batch, found, ledger)
-        if table.repeats and not table.repeats.keys().isdisjoint(numbers := cols.values(first)):
-            return self._multiplied(batch, table, numbers)
-        return self._widened(batch, table, first)
-
-    def _multiplied(self, batch: Batch, table: Table, first: Sequence[int]) -> Iterator[Batch]:
-        """A row for each match, in batches of a bounded size."""
-        matches = [table.repeats.get(number) or (number,) for number in first]
-        sizes = list(map(len, matches))
-        start = done = 0
-        for stop, total in enumerate(accumulate(sizes), 1):
-            if total - done >= _MOST_ROWS or stop == len(sizes):
-                left = [*chain.from_iterable(map(repeat, range(start, stop), sizes[start:stop]))]
-                right: Column = [*chain.from_iterable(matches[start:stop])]
-                right = cols.packed(right) if batch.on_polars else right
-                yield self._widened(copied(batch.take(left)), table, right)
-                start, done = stop, total
+        if not table.repeats or not len(batch):
+            return self._widened(batch, table, first)
+        return (
+            self._widened(copied(batch.take(left)), table, right)
+            for left, right in table.pairs(first, _MOST_ROWS)
+        )
 
     def _widened(self, batch: Batch, table: Table, numbers: Column) -> Batch:
         cells = table.cells(numbers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -46,6 +46,36 @@ class Table:
             if first < number:
                 found.setdefault(first, [first]).append(number)
         return found
+
+    def pairs(self, first: Column, most: int) -> Iterator[tuple[polars.Series, polars.Series]]:
+        """For what `find` gave, an index into it and a row's number for each match.
+
+        They come about `most` at a time, and one key's matches are never split.
+        """
+        slots, groups = self._groups
+        found = cols.to_series(first)
+        matches = groups.gather(slots.gather(found))
+        ends = matches.list.len().fill_null(1).cast(pl.Int64).cum_sum()
+        frame = pl.DataFrame({"first": found, "all": matches}).with_row_index("left")
+        start = done = 0
+        while start < len(frame):
+            stop = min(int(ends.search_sorted(done + most, "left")) + 1, len(frame))
+            part = frame[start:stop].explode("all")
+            yield part["left"], part["all"].fill_null(part["first"])
+            start, done = stop, ends[stop - 1]
+
+    @cached_property
+    def _groups(self) -> tuple[polars.Series, polars.Series]:
+        """The lists of `repeats`, and for each row that is first in one, which that is."""
+        slots = pl.repeat(None, self.length + 1, dtype=pl.Int64, eager=True)
+        slots = slots.scatter(list(self.repeats), list(range(len(self.repeats))))
+        rows = pl.DataFrame(
+            {
+                "first": [first for first, group in self.repeats.items() for _ in group],
+                "all": [number for group in self.repeats.values() for number in group],
+            }
+        )
+        return slots, rows.group_by("first", maintain_order=True).agg("all")["all"]
 
     def cells(self, numbers: Column) -> dict[str, Column]:
         """The columns of these rows. Each gets its own copy of a list or dict."""
