@@ -95,9 +95,8 @@ class Failed:
     error: Error | BaseException
 
 
-Order: TypeAlias = (
-    'Build | Bind | Start | Common | Block | Parcel | Literal["prelude", "end", "commit"]'
-)
-Reply: TypeAlias = (
-    'Bound | Common | Parcel | Literal["open", "done"] | Finished | Committed | Folder | Failed'
-)
+#: A worker that makes many parcels of one block asks "more?", and gets "more" or "enough".
+Word: TypeAlias = Literal["prelude", "more", "enough", "end", "commit"]
+Order: TypeAlias = "Build | Bind | Start | Common | Block | Parcel | Word"
+Signal: TypeAlias = Literal["open", "more?", "done"]
+Reply: TypeAlias = "Bound | Common | Parcel | Signal | Finished | Committed | Folder | Failed"
