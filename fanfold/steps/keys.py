@@ -62,7 +62,7 @@ def row_keys(columns: Sequence[Column], length: int) -> Sequence[Hashable]:
 
     def plain(indexes: polars.Series | None) -> list[Hashable]:
         chosen = columns if indexes is None else [column.gather(indexes) for column in series]
-        return list(map(_joined, zip(*map(key_column, chosen), strict=True)))
+        return list(map(one_key, zip(*map(key_column, chosen), strict=True)))
 
     guess = None
     if len(series) == len(columns):
@@ -71,8 +71,8 @@ def row_keys(columns: Sequence[Column], length: int) -> Sequence[Hashable]:
     return cols.values(run_guess(guess, plain)[0])
 
 
-def _joined(cells: tuple[Any, ...]) -> Hashable:
-    """Texts as one text, where that is unambiguous: it takes a fraction of a tuple's memory."""
+def one_key(cells: tuple[Any, ...]) -> Hashable:
+    """The key of several hashable cells. Texts become one text, which takes far less memory."""
     if all(map(isinstance, cells, repeat(str))):
         text = _GLUE.join(cells)
         if text.count(_GLUE) == len(cells) - 1:

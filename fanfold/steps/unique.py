@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from fanfold.engine import columns as cols
@@ -18,7 +18,7 @@ from fanfold.engine.step import Step, check_names
 from fanfold.steps import spill
 from fanfold.steps.base import label
 from fanfold.steps.holding import holds_all_rows, release
-from fanfold.steps.keys import check_seat, covering_seat, empty_as_none, row_keys
+from fanfold.steps.keys import check_seat, covering_seat, empty_as_none, hashable, one_key, row_keys
 
 
 def unique(names: Iterable[object], keep: str) -> Step:
@@ -46,14 +46,18 @@ class _Unique(Step):
         if self.names:
             return row_keys([self.column(batch, name, ledger) for name in self.names], len(batch))
         if (columns := batch.columns) is None:
-            rows = (batch.slice(index, index + 1) for index in range(len(batch)))
-            return [self._keys(row, ledger)[0] for row in rows]
-        # Rows are equal whatever the order of their keys, but only if they have the same keys.
-        new = str(len(self._shapes)), tuple(columns)
-        shape, names = self._shapes.setdefault(frozenset(columns), new)
+            rows = ((row, *self._shape(row)) for row in batch.rows())
+            return [
+                one_key((shape, *(hashable(row[n]) for n in names))) for row, shape, names in rows
+            ]
+        shape, names = self._shape(columns)
         shapes: Column = cols.Repeat(shape, len(batch))
         shapes = cols.packed(shapes) if batch.on_polars else shapes
         return row_keys([shapes, *map(columns.__getitem__, names)], len(batch))
+
+    def _shape(self, names: Collection[str]) -> tuple[str, tuple[str, ...]]:
+        """A mark for rows that have these keys in any order, and one order for all of them."""
+        return self._shapes.setdefault(frozenset(names), (str(len(self._shapes)), tuple(names)))
 
     def _sift(self, batch: Batch, keep: list[bool], ledger: Ledger) -> Batch:
         """Reject the rows whose flag is False, unless their key is empty."""
