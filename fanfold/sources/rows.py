@@ -44,6 +44,10 @@ class RowsSource(Source):
         self.name = "rows" if is_data else function_name(data)
         self._spent: object = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        # What a function gave an earlier run must not keep it from travelling to a worker.
+        return vars(self) | ({"_spent": None} if self._is_function else {})
+
     def schema(self, context: Context) -> Schema:
         return _schema(self._data)
 

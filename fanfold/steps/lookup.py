@@ -16,6 +16,7 @@ from fanfold.steps.keys import hashable, key_column
 if TYPE_CHECKING:
     import polars
 
+_STEPS = 12  # along the hashes, before a binary search takes over
 _NOT_KEYS = frozenset({None, "", hashable(float("nan"))})
 
 
@@ -109,7 +110,7 @@ class Table:
 
 
 class _Sorted:
-    """A binary search of the keys' hashes, after which the keys themselves are compared.
+    """A search of the keys' sorted hashes, after which the keys themselves are compared.
 
     Polars' own join would go through the whole right side again for each block.
     """
@@ -121,8 +122,21 @@ class _Sorted:
             filled &= (key != "").fill_null(False) if key.dtype == pl.String else key.is_not_null()
         rows = pl.DataFrame({"hash": _hashes(keys)}).with_row_index("row").filter(filled)
         rows = rows.sort("hash", maintain_order=True).rechunk()
-        self._hashes, self._rows = rows["hash"], rows["row"].cast(pl.Int64)
-        self.unique = self._hashes.n_unique() == len(rows)
+        firsts = rows.filter(rows["hash"].ne_missing(rows["hash"].shift()))
+        self.unique = len(firsts) == len(rows)
+        # The last entry stops every search, and has no row.
+        self._hashes = pl.concat(
+            [firsts["hash"], pl.Series([2**64 - 1], dtype=pl.UInt64)]
+        ).rechunk()
+        self._rows = pl.concat(
+            [firsts["row"].cast(pl.Int64), pl.Series([None], dtype=pl.Int64)]
+        ).rechunk()
+        # Hashes spread evenly, so their top bits say where to start: a binary search through
+        # millions would miss the processor's cache at each turn.
+        bits = len(firsts).bit_length() + 1
+        self._width = pl.Series([1 << (64 - bits)], dtype=pl.UInt64)
+        edges = pl.int_range(1 << bits, dtype=pl.UInt64, eager=True) * self._width
+        self._starts = self._hashes.search_sorted(edges, "left")
         #: False if there are no keys, or two that differ share a hash: one would hide the other.
         self.sound = bool(len(rows)) and (
             self.unique or (self._search(keys) < self._length).sum() == len(rows)
@@ -139,8 +153,16 @@ class _Sorted:
         return self._search(series) if same else None
 
     def _search(self, keys: list[polars.Series]) -> polars.Series:
-        at = self._hashes.search_sorted(_hashes(keys), "left")
-        rows = self._rows.gather(at.clip(upper_bound=len(self._rows) - 1))
+        hashes = _hashes(keys)
+        at = self._starts.gather(hashes // self._width)
+        for _ in range(_STEPS):
+            behind = self._hashes.gather(at) < hashes
+            if not behind.any():
+                break
+            at += behind.cast(at.dtype)
+        else:
+            at = self._hashes.search_sorted(hashes, "left")
+        rows = self._rows.gather(at)
         equal = [key == own.gather(rows) for key, own in zip(keys, self._keys, strict=True)]
         for more in equal[1:]:
             equal[0] &= more

@@ -58,10 +58,10 @@ def test_a_join_equals_two_loops(data, how):
     assert exactly(one.join(other, list(keys), how).to_list()) == exactly(want)
 
 
-def test_keys_that_share_a_hash_are_told_apart(monkeypatch):
-    monkeypatch.setattr(lookup, "_hashes", lambda keys: keys[0] % 3)
-    left = ff.rows(pl.DataFrame({"id": range(9)}))
-    for ids in ([0, 1], [0, 3, 4]):
+def test_keys_whose_hashes_are_equal_or_close_are_told_apart(monkeypatch):
+    monkeypatch.setattr(lookup, "_hashes", lambda keys: (keys[0] % 30).cast(pl.UInt64))
+    left = ff.rows(pl.DataFrame({"id": range(90)}))
+    for ids in ([0, 1], [0, 30, 40], list(range(25))):
         rows = left.intersect(ff.rows(pl.DataFrame({"id": ids})), "id").to_list()
         assert [row["id"] for row in rows] == ids
 
@@ -157,6 +157,8 @@ def test_the_right_side_is_read_once_and_is_part_of_the_run(where):
         yield from ({"id": key, "name": key * 2} for key in ["1", "x", "2", "2"])
 
     right = ff.rows(right_rows).as_int("id").unique("id").branch(lambda p: p.save("right.csv"))
+    right.head(1)  # it can still travel after a run
+    Path("reads").unlink()
     left = ff.rows([{"id": str(n % 4 or "y")} for n in range(40)], block_size=3).as_int("id")
     rows, rejections, stats = outcome(placed(left, lambda p: p.join(right, "id"), where))
 
