@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import count, islice, pairwise
 from typing import Any
 
 from fanfold.engine import columns as cols
@@ -20,6 +20,7 @@ from fanfold.engine.step import Step, check_function, check_names, function_name
 from fanfold.steps.guarded import each_row, guarded, timed
 from fanfold.steps.keys import key_column
 
+_PIECE = 512  # rows
 _NO_ROWS = Reject("the function returned no rows for this row's window", Category.IGNORE_ROW)
 
 
@@ -113,7 +114,9 @@ class FlattenWindow(_Stateful):
 
     def _flatten(self, batch: Batch, ends: dict[int, int], ledger: Ledger) -> Batch:
         """`ends` has the index at which each window stops, and the `order` of its rows."""
-        rows, made = each_row(batch), []
+        rows, call, on_polars = each_row(batch), self._call, batch.on_polars
+        pieces: list[Batch] = []
+        made: list[Row] = []
         orders: list[int] = []
         parents: list[int] = []
         verdicts: dict[int, Reject] = {}
@@ -122,16 +125,29 @@ class FlattenWindow(_Stateful):
                 start = len(orders)
                 orders += [order] * (stop - start)
                 window = list(islice(rows, stop - start))
-                result: Any = self._call(window.copy()) or _NO_ROWS
+                result: Any = call(window.copy()) or _NO_ROWS
                 if type(result) is Reject:
                     verdicts |= dict.fromkeys(range(start, stop), result)
-                else:  # a row that comes back keeps its line, and a new one gets the first
-                    indexes = dict(zip(map(id, window), range(start, stop), strict=True))
-                    parents += [indexes.get(identity, start) for identity, _ in result]
-                    made += [row for _, row in result]
+                    continue
+                indexes = dict(zip(map(id, window), count(start)))
+                for identity, row in result:  # a new row gets the line of the window's first
+                    parents.append(indexes.get(identity, start))
+                    made.append(row)
+                if on_polars and len(made) >= _PIECE:
+                    pieces.append(_packed(Batch.made(made, self.name)))
+                    made = []
         batch = Batch(batch.data, replace(batch.origin, order=orders))
         ledger.reject(self.name, batch, verdicts)
-        return Batch(made, Batch({}, batch.origin).take(parents).origin)
+        rest = Batch.made(made, self.name)
+        data = Batch.concat([*pieces, _packed(rest)]).data if pieces else made
+        return Batch(data, Batch({}, batch.origin).take(parents).origin)
+
+
+def _packed(batch: Batch) -> Batch:
+    """Rows as series where that is exact. It is quick while they are in the processor's cache."""
+    if (columns := batch.columns) is None:
+        return batch
+    return Batch({name: cols.packed(column) for name, column in columns.items()}, batch.origin)
 
 
 def _listing(function: Callable[[list[Row]], Any]) -> Callable[[list[Row]], Any]:

@@ -116,3 +116,17 @@ def test_fill_down_fills_only_empty_cells(form, block_size):
     source = ff.rows(form(rows), block_size=block_size)
     got = source.fill_down_by(lambda row, previous: row["k"] == previous["k"]).to_list()
     assert exactly(got) == exactly(want)
+
+
+@pytest.mark.parametrize("odd", [{"n": 0}, {"n": 0.5}, {"other": None}])
+def test_many_windows_on_columns_keep_each_rows_keys_types_and_line(odd):
+    def last(rows):
+        return odd if rows[0]["k"] == 700 else rows[-1]
+
+    rows = [{"k": n // 2, "n": n} for n in range(2600)]
+    made = ff.rows(pl.DataFrame(rows)).flatten_window("k", last).with_origin(line="at").to_list()
+    want = [odd if row["k"] == 700 else row for row in rows[1::2]]
+    assert [row["at"] for row in made] == [n - (n == 1402) for n in range(2, 2601, 2)]
+    assert exactly(
+        [dict(list(row.items())[: len(w)]) for row, w in zip(made, want, strict=True)]
+    ) == exactly(want)
