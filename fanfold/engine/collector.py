@@ -123,6 +123,7 @@ class Collector:
             counts = owner.rejections  # type: ignore[attr-defined]
             owner.rejections = {c.value: counts[c] for c in Category if c in counts}  # type: ignore[attr-defined]
         stats.workers = [worker for pool in pools if not pool.spec.hidden for worker in pool.stats]
+        stats.workers += chain.from_iterable(self._context.nested_workers)
         saved = 1 - 1 / max((pool.count for pool in pools), default=1)
         slowest = max(stats.steps, key=lambda s: s.seconds - saved * self._parallel[s.name])
         stats.bottleneck = slowest.name

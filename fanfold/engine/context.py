@@ -19,6 +19,7 @@ from fanfold.engine.pace import Pace
 if TYPE_CHECKING:
     from fanfold.engine.plan import Handler
     from fanfold.engine.sink import Outlet
+    from fanfold.engine.stats import WorkerStats
 
 T = TypeVar("T")
 POLL = 0.1  #: the seconds that any wait may last before it checks whether the run has ended
@@ -90,6 +91,8 @@ class Context:
     #: Tells the parent where to sweep if this worker is killed.
     on_folder: Callable[[Path], None] = lambda parent: None
     folders: Folders = field(default_factory=Folders)
+    #: For each `spread` of a nested pipeline, the list that its workers' stats will be in.
+    nested_workers: list[list[WorkerStats]] = field(default_factory=list)
     failures: list[BaseException] = field(default_factory=list)
     owner: str = ""  #: in a nested pipeline, what the run puts before its steps' names
     #: What steps read before the first row, such as a join's right side. Added when they open.

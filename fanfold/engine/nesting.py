@@ -130,6 +130,7 @@ class Inflow(Nest):
             return bind_inline(expand(plan.nodes, context), source.schema(context), context)[1]
         self._flow = Flow(plan, context)
         self.size, self.name = self._flow.reading.size, self._flow.source.name
+        context.nested_workers += [p.stats for p in self._flow.pools if not p.spec.hidden]
         return self._flow.schema
 
     def open(self, outer: Context) -> None:

@@ -210,6 +210,11 @@ def test_a_branch_in_workers_has_a_file_each_and_shares_a_right_side():
     assert ff.csv("part*.csv").to_list() == [{"id": "1", "name": "a"}] * 8
 
 
+def test_the_stats_list_a_nested_pipelines_workers():
+    spread = threads(lambda p: p)(ONE)
+    assert len(ff.concat(spread, spread).go().workers) == 4
+
+
 def test_concat_matches_columns_by_name():
     ff.concat(text_csv("id,Amount\n1,2\n"), text_csv("AMOUNT,id,new\n4,3,x\n")).save("o.csv").go()
     assert Path("o.csv").read_text() == "id,Amount,new\n1,2,\n3,4,x\n"
