@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fanfold.engine.access import Access, access_of
 from fanfold.engine.batch import Row
@@ -12,8 +12,10 @@ from fanfold.engine.errors import brief
 from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, is_async
-from fanfold.engine.translate.reader import read
-from fanfold.engine.translate.tree import Formula, Untranslatable
+from fanfold.engine.translate import Untranslatable
+
+if TYPE_CHECKING:
+    from fanfold.engine.translate.tree import Formula
 
 #: What the function returns: the row to pass on, whether to keep the row, or a column's value.
 Kind = Literal["row", "test", "field"]
@@ -48,6 +50,8 @@ class RowCall(Step):
 
     def formula(self) -> Formula:
         """What the function computes. Raises Untranslatable if that isn't known."""
+        from fanfold.engine.translate.reader import read
+
         if not self._is_plain():
             raise Untranslatable("its step calls it in a way of its own")
         return read(self.function, self.kind, self.target)

@@ -19,8 +19,6 @@ from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import Schema, fit
 from fanfold.engine.step import Step, check_function, check_names, function_name
-from fanfold.engine.translate.reader import read_tests
-from fanfold.engine.translate.tree import Formula
 from fanfold.steps.base import label
 from fanfold.steps.expressions import ExpressionFilter, is_expression
 from fanfold.steps.functions import limited
@@ -29,6 +27,8 @@ from fanfold.steps.patterns import Substitution, substitution
 
 if TYPE_CHECKING:
     import polars
+
+    from fanfold.engine.translate.tree import Formula
 
 
 def filter_step(test: Any, by_keyword: Mapping[str, Any]) -> Step:
@@ -140,6 +140,8 @@ class _CallFilter(RowCall):
         self._named = list(self.tests.items())
 
     def formula(self) -> Formula:
+        from fanfold.engine.translate.reader import read_tests
+
         return read_tests(self._named)
 
     def bind(self, schema: Schema, context: Context) -> Schema:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from fanfold.engine.bytecode import Op
+from fanfold.engine.translate import Untranslatable
 from fanfold.engine.translate.paths import Path
 from fanfold.engine.translate.symbols import ROW, Entries, Symbol, cell_value, key, symbol
-from fanfold.engine.translate.tree import Apply, Const, Node, Untranslatable
+from fanfold.engine.translate.tree import Apply, Const, Node
 
 INSTRUCTIONS = {"BUILD_SET", "SET_UPDATE", "LIST_EXTEND"}
 INSTRUCTIONS |= {"BUILD_MAP", "BUILD_CONST_KEY_MAP", "DICT_UPDATE"}

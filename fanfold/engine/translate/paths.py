@@ -8,8 +8,9 @@ from types import CodeType
 from typing import Any
 
 from fanfold.engine.bytecode import instructions, successors
+from fanfold.engine.translate import Untranslatable
 from fanfold.engine.translate.symbols import ROW, Method, Symbol, node
-from fanfold.engine.translate.tree import Apply, Cell, Choice, Node, Untranslatable
+from fanfold.engine.translate.tree import Apply, Cell, Choice, Node
 
 
 @dataclass

@@ -19,7 +19,7 @@ from fanfold.engine.calls import RowCall
 from fanfold.engine.context import Context
 from fanfold.engine.save import Save
 from fanfold.engine.step import Step
-from fanfold.engine.translate.tree import Untranslatable
+from fanfold.engine.translate import Untranslatable
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from fanfold.engine.bytecode import Op, instructions, outer_value
-from fanfold.engine.translate import displays, symbols
+from fanfold.engine.translate import Untranslatable, displays, symbols
 from fanfold.engine.translate.paths import Path, meetings_of
 from fanfold.engine.translate.symbols import (
     ROW,
@@ -34,7 +34,6 @@ from fanfold.engine.translate.tree import (
     Formula,
     Has,
     Node,
-    Untranslatable,
     outcomes,
 )
 

@@ -17,12 +17,13 @@ from fanfold.engine.ledger import Ledger, Tally
 from fanfold.engine.rejections import Reject
 from fanfold.engine.rowloop import RowLoop
 from fanfold.engine.step import Step
-from fanfold.engine.translate.tree import Apply, Formula, Untranslatable, columns_of
+from fanfold.engine.translate import Untranslatable
 
 if TYPE_CHECKING:
     import polars
 
     from fanfold.engine.translate.evaluate import Guessed
+    from fanfold.engine.translate.tree import Formula
 
 FEWEST_ROWS = 200  # for fewer, the loop is quicker than Polars' fixed costs
 MOST_DOUBT = 0.4  # the share of rows beyond which the loop takes the whole batch
@@ -45,7 +46,7 @@ class ColumnCalls(Step):
     def __init__(self, calls: Sequence[RowCall]) -> None:
         self.calls, self.name = calls, calls[0].name
         self._loops: dict[tuple[int, int], RowLoop] = {}
-        self._formulas: dict[int, tuple[Formula, list[str]]] = {}
+        self._formulas: dict[int, Formula] = {}
 
     def open(self, context: Context) -> None:
         self._context = context
@@ -74,21 +75,20 @@ class ColumnCalls(Step):
     def _read(self) -> int:
         """Bring the formulas up to date with their captured variables. Gives their number."""
         for at, call in enumerate(takewhile(lambda call: call.translated, self.calls)):
-            if at not in self._formulas or self._formulas[at][0].captured:
+            if at not in self._formulas or self._formulas[at].captured:
                 try:
                     formula = call.formula()
                 except Untranslatable:  # a variable now holds something that may do anything
                     return 0
-                parts = (formula.effects, formula.keep, *formula.writes.values())
-                self._formulas[at] = formula, columns_of(Apply("all", parts))
+                self._formulas[at] = formula
         return len(self._formulas)
 
     def _guess(self, at: int, batch: Batch) -> Guessed | None:
         from fanfold.engine.translate.evaluate import guess
 
-        formula, reads = self._formulas[at]
+        formula = self._formulas[at]
         columns: dict[str, polars.Series] = {}
-        for name in set(reads).intersection(batch.names):
+        for name in set(formula.reads).intersection(batch.names):
             if (series := cols.exact_series(batch.get(name, exact=True))) is None:
                 return None
             columns[name] = series

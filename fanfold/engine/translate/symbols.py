@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from fanfold.engine.bytecode import UNSET
 from fanfold.engine.columns import is_plain
 from fanfold.engine.rejections import reject
+from fanfold.engine.translate import Untranslatable
 from fanfold.engine.translate.tree import (
     MEANINGS,
     REJECT,
@@ -20,7 +21,6 @@ from fanfold.engine.translate.tree import (
     Choice,
     Const,
     Node,
-    Untranslatable,
     columns_of,
     outcomes,
 )

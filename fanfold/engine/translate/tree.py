@@ -9,11 +9,8 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
-
-
-class Untranslatable(Exception):
-    """A function is left alone. The message says why, and shows none of the user's values."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -71,6 +68,11 @@ class Formula:
     #: Everything that the function works out, used or not, as any of it may raise.
     effects: Node
     captured: tuple[str, ...]  #: the variables that were read when the formula was made
+
+    @cached_property
+    def reads(self) -> list[str]:
+        """Every column that the function looks at."""
+        return columns_of(Apply("all", (self.effects, self.keep, *self.writes.values())))
 
 
 def _methods(names: str) -> dict[str, Callable[..., Any]]:

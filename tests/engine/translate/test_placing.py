@@ -238,3 +238,16 @@ def test_a_function_that_follows_other_code_is_not_sent_to_the_workers():
     unlocked = locked.add_field("lock", lambda r: r["lock"] is None)
     rows = unlocked.spread(lambda p: p, workers=1).to_list()
     assert rows == [{"n": n, "lock": False} for n in range(3)]
+
+
+def test_nor_is_one_that_follows_a_source_of_any_objects():
+    source = ff.rows([{"lock": threading.Lock()}]).add_field("lock", lambda r: r["lock"] is None)
+    assert source.spread(lambda p: p, workers=1).to_list() == [{"lock": False}]
+
+
+def test_functions_of_one_column_each():
+    pipeline = numbers().filter({"n": lambda n: 700 // (n - 5) > 0, "N": lambda n: n % RATE})
+    with looped() as sizes:
+        rows, rejected, stats = outcome(pipeline)
+    assert [row["n"] for row in rows] == list(range(7, 706, 2))
+    assert (stats.failed, len(rejected), sizes) == (1, 650, [1])
