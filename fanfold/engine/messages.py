@@ -95,8 +95,7 @@ class Failed:
     error: Error | BaseException
 
 
-#: A worker that makes many parcels of one block asks "more?", and gets "more" or "enough".
-Word: TypeAlias = Literal["prelude", "more", "enough", "end", "commit"]
+Word: TypeAlias = Literal["prelude", "end", "commit"]
 Order: TypeAlias = "Build | Bind | Start | Common | Block | Parcel | Word"
-Signal: TypeAlias = Literal["open", "more?", "done"]
+Signal: TypeAlias = Literal["open", "done"]
 Reply: TypeAlias = "Bound | Common | Parcel | Signal | Finished | Committed | Folder | Failed"

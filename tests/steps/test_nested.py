@@ -117,6 +117,7 @@ def test_nested_workers_end_with_their_pipeline_and_their_death_ends_the_run(nam
         lambda: ONE.concat(threads(lambda p: p)(endless())),
         lambda: ONE.exchange(lambda row: endless()),
         lambda: ONE.exchange(lambda row: threads(lambda p: p)(endless())),
+        lambda: threads(lambda p: p.exchange(lambda row: endless()))(ONE),
         lambda: ONE.exchange(lambda row: endless().limit(9)),
         lambda: endless().join(endless().limit(9), "id"),
     ],
