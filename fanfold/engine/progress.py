@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import time
+import warnings
 from typing import Any
 
 from fanfold.engine.stats import Stats
@@ -40,7 +41,8 @@ class Progress:
         now, stats = time.monotonic(), self._stats
         self._due = now + 0.1
         if self._bar is None:
-            from tqdm.auto import tqdm
+            with warnings.catch_warnings(action="ignore"):  # a notebook with no widgets gets text
+                from tqdm.auto import tqdm
 
             class Bar(tqdm):  # type: ignore[type-arg]
                 monitor_interval = 0  # no thread that outlives the run
@@ -51,7 +53,8 @@ class Progress:
             # The run began before the bar, whose speed and time left must count from then.
             self._bar.start_t = self._bar.last_print_t = time.time() - (now - self._started)
         rate = stats.read / max(now - self._started, 1e-9)
-        self._bar.set_postfix_str(f"{rate:,.0f} rows/s, {stats.rejected:,} rejected", refresh=False)
+        speed = f"{rate:,.0f} rows/s, " if self._size else ""  # or else the bar's own is in rows
+        self._bar.set_postfix_str(f"{speed}{stats.rejected:,} rejected", refresh=False)
         self._bar.update((self._consumed if self._size else stats.read) - self._bar.n)
 
     def close(self) -> None:
