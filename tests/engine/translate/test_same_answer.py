@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+from itertools import product
 from statistics import mean
 
 import pytest
@@ -71,3 +72,17 @@ def test_floats_are_rounded_and_spelled_alike(source):
     numbers += [dice.randint(-(10**6), 10**6) / 1000 for _ in range(2000)]
     function = eval(f"lambda r: (x := r['x'], {source})[1]")
     assert compare("field", function, {"x": numbers}) < 0.6
+
+
+@pytest.mark.parametrize("op", ["+", "-", "*", "/", "//", "%", "==", "<", ">="])
+@pytest.mark.parametrize("kinds", ["int int", "int float", "float int", "float float", "bool int"])
+def test_every_pair_of_awkward_numbers(op, kinds):
+    left, right = ([*generate.CELLS[k][0][:2], *generate.CELLS[k][1]] for k in kinds.split())
+    a, b = map(list, zip(*product(left, right), strict=True))
+    compare("field", eval(f"lambda r: r['a'] {op} r['b']"), {"a": a, "b": b})
+
+
+def test_every_slice_of_awkward_text():
+    ends, texts = ["", 0, 1, 3, -1, -3], [one for cells in generate.CELLS["str"] for one in cells]
+    for start, stop in product(ends, ends):
+        compare("field", eval(f"lambda r: r['text'][{start}:{stop}]"), {"text": texts})
