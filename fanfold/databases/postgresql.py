@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import psycopg
@@ -49,7 +50,7 @@ _ROW_ERRORS = (
     UnicodeEncodeError,
 )
 _PARTS = 12  # into which refused rows are cut, to find the ones at fault
-_SPARE = "pg_temp.fanfold_upsert"
+_MANY = 100  # rows, for which a faster way pays for its start
 
 
 class Postgresql(Dialect):
@@ -57,6 +58,10 @@ class Postgresql(Dialect):
 
     types = _TYPES
     longest_name = 63
+
+    def __init__(self, raw: Any, check: Callable[[], None]) -> None:
+        super().__init__(raw, check)
+        self._spares: dict[object, str] = {}
 
     @property
     def autocommits(self) -> bool:
@@ -109,10 +114,7 @@ class Postgresql(Dialect):
     ) -> dict[int, Reject]:
         refused: dict[int, Reject] = {}
         count = len(next(iter(columns.values())))
-        if upsert:
-            self.raw.execute(
-                f"CREATE TABLE {_SPARE} AS SELECT {listed(columns)} FROM {table.sql} WITH NO DATA"
-            )
+        spare = self._spare(table, columns) if upsert and count >= _MANY else None
         pending = [range(count)]
         while pending:
             self.check()
@@ -121,7 +123,7 @@ class Postgresql(Dialect):
             try:
                 part = {name: column[rows.start : rows.stop] for name, column in columns.items()}
                 if upsert:
-                    self._upsert(table, part, upsert)
+                    self._upsert(table, part, upsert, spare)
                 else:
                     self._copy(table.sql, part)
             except _ROW_ERRORS as error:
@@ -132,8 +134,6 @@ class Postgresql(Dialect):
                     size = -(-len(rows) // _PARTS)
                     pending += [rows[n : n + size] for n in reversed(range(0, len(rows), size))]
             self.raw.execute("RELEASE fanfold_rows")
-        if upsert:
-            self.raw.execute(f"DROP TABLE {_SPARE}")
         return refused
 
     def _copy(self, target: str, columns: Mapping[str, Column]) -> None:
@@ -146,13 +146,26 @@ class Postgresql(Dialect):
             for row in zip(*map(cols.values, columns.values()), strict=True):
                 copy.write_row(row)
 
-    def _upsert(self, table: Table, columns: Mapping[str, Column], upsert: Upsert) -> None:
+    def _spare(self, table: Table, names: Collection[str]) -> str:
+        """An empty table like this one. It is reused, as each holds a lock until the commit."""
+        shape = (table.sql, *((name, table.fields[name].kind) for name in names))
+        if shape not in self._spares:
+            spare = self._spares[shape] = f"fanfold_{os.urandom(8).hex()}"
+            self.raw.execute(
+                f"CREATE TEMP TABLE {spare} ON COMMIT DROP AS "
+                f"SELECT {listed(names)} FROM {table.sql} WITH NO DATA"
+            )
+        return self._spares[shape]
+
+    def _upsert(
+        self, table: Table, columns: Mapping[str, Column], upsert: Upsert, spare: str | None
+    ) -> None:
         start = f"INSERT INTO {table.sql} AS stored ({listed(columns)}) OVERRIDING SYSTEM VALUE"
         end = upsert.clause(list(columns))
         keys = list(zip(*(cols.values(columns[name]) for name in upsert.key), strict=True))
-        if len(set(keys)) == len(keys) > 100:
-            self._copy(_SPARE, columns)
-            self.raw.execute(f"{start} SELECT * FROM {_SPARE} {end}; TRUNCATE {_SPARE}")
+        if spare and len(set(keys)) == len(keys) >= _MANY:
+            self._copy(spare, columns)
+            self.raw.execute(f"{start} SELECT * FROM {spare} {end}; TRUNCATE {spare}")
             return
         # One statement may not change a row twice.
         marks = ", ".join(f"${n + 1}" for n in range(len(columns)))
@@ -165,7 +178,7 @@ class Postgresql(Dialect):
 
 def _as_csv(columns: Sequence[Column]) -> memoryview | None:
     """The rows as Polars writes them, where that pays. Only a null is unquoted and empty."""
-    if len(columns[0]) < 100 or not any(map(cols.is_series, columns)):
+    if len(columns[0]) < _MANY or not any(map(cols.is_series, columns)):
         return None
     series = {str(number): cols.exact_series(column) for number, column in enumerate(columns)}
     if any(each is None for each in series.values()):

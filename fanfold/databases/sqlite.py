@@ -5,7 +5,8 @@ from __future__ import annotations
 import datetime as dt
 import re
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -90,7 +91,14 @@ class Sqlite(Dialect):
         return kind not in ("date", "datetime")
 
     def store(self, value: Any, kind: str, target: Field) -> Any:
-        return stored(value, kind)
+        ready = stored(value, kind)
+        if kind != "decimal" or not isinstance(ready, bytes):
+            return ready
+        if target.kind == "int":
+            raise ValueError("the column holds whole numbers of at most 64 bits")
+        if target.kind == "float":
+            return float(value)
+        return str(value) if target.kind == "any" else ready
 
     def load(
         self, table: Table, columns: Mapping[str, Column], upsert: Upsert | None
@@ -178,7 +186,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 def reader(declared: str) -> Callable[[Any], Any] | None:
     """What restores a value of a column so declared. A value of another form stays as stored."""
     declared = declared.upper()
-    decimal = re.fullmatch(r"(?:DECIMAL|NUMERIC(?= *\()) *(?:\(\d+(?:, *(\d\d?))?\))?", declared)
+    decimal = re.fullmatch(r"(?:DECIMAL|NUMERIC) *(?:\(\d+(?:, *(\d\d?))?\))?", declared)
     read = partial(_decimal, int(decimal[1] or 0)) if decimal else _READERS.get(declared)
     if read is None:
         return None
@@ -207,3 +215,18 @@ def declared_types(raw: Any, query: str) -> list[str]:
         return []
     finally:
         raw.execute("DROP VIEW temp.fanfold_query")
+
+
+@contextmanager
+def interruptible(raw: Any) -> Iterator[None]:
+    """Let Ctrl-C end a long query. Python handles signals only while it runs code of its own."""
+    raw.set_progress_handler(lambda: False, 200_000)
+    try:
+        yield
+    except Exception as error:
+        # The driver swallows what the handler raised, and reports only this.
+        if getattr(getattr(error, "orig", None), "sqlite_errorname", "") == "SQLITE_INTERRUPT":
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        raw.set_progress_handler(None, 0)

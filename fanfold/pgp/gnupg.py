@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +14,7 @@ from typing import IO, Any, TypeAlias
 
 from fanfold.engine.errors import SinkError, SourceError, UsageError
 from fanfold.engine.staging import PrivateFolder
+from fanfold.pgp.janitor import janitor
 from fanfold.remote.base import pieces
 
 #: A key's file, or its content.
@@ -24,25 +24,6 @@ _OPTIONS = (
     *("--batch", "--no-tty", "--no-options", "--status-fd=2", "--trust-model=always"),
     *("--disable-dirmngr", "--no-auto-check-trustdb", "--no-random-seed-file"),
 )
-_JANITOR = """
-import shutil, sys
-for path in sys.stdin.buffer.read().split(b"\\0")[:-1]:
-    shutil.rmtree(path, ignore_errors=True)
-"""
-
-
-@contextmanager
-def janitor() -> Iterator[Callable[[Path], None]]:
-    """Gives a function that marks a folder for deletion at the end, even if we are killed."""
-    command = [sys.executable, "-I", "-S", "-c", _JANITOR]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
-        assert process.stdin is not None
-        pipe = process.stdin.fileno()
-
-        def mark(folder: Path) -> None:
-            os.write(pipe, os.fsencode(folder.absolute()) + b"\0")
-
-        yield mark
 
 
 @dataclass(frozen=True)
@@ -60,10 +41,10 @@ class Keyring:
                 "PGP needs GnuPG 2.2 or newer, and there is no gpg on the PATH. Install it, as "
                 "with: apt install gnupg"
             )
-        with janitor() as mark:
+        with janitor() as watch:
             # Not in temp_dir, as the path of the agent's socket must be short.
             folder = PrivateFolder(Path(tempfile.gettempdir()))
-            mark(folder.path)
+            watch(folder.path.parent)
             (folder.path / "gpg-agent.conf").write_text("disable-scdaemon\n")
             try:
                 yield Keyring(folder.path)

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import IO, Any
 
 from fanfold.engine.batch import Batch, Row
@@ -21,7 +22,8 @@ from fanfold.engine.save import OpenSink
 from fanfold.engine.schema import Schema
 from fanfold.engine.staging import StagedPath
 from fanfold.engine.step import Step
-from fanfold.pgp.gnupg import Key, Keyring, janitor
+from fanfold.pgp.gnupg import Key, Keyring
+from fanfold.pgp.janitor import janitor
 from fanfold.remote.base import as_file
 from fanfold.remote.urls import is_url, remote, shown
 from fanfold.sinks.output import FileSink, FileWriter, withdraw
@@ -86,11 +88,18 @@ class Encrypt(Step):
         self._recipients = [found for key in self._keys for found in self._keyring.add(key)]
         # Find an expired key now, not after all the rows.
         self._keyring.encrypt(io.BytesIO(), subprocess.DEVNULL, self._recipients, context.check)
-        # Staged plain text must not outlive a kill. No file of the run is staged past its end.
-        mark = context.cleanup.enter_context(janitor())
+        watch, tell = context.cleanup.enter_context(janitor()), context.on_folder
+        # Where plain text is staged now, and wherever it will be.
+        watch(context.settings.temp_dir or Path(tempfile.gettempdir()))
         for outlet in context.outlets:
-            if staged := getattr(getattr(outlet, "writer", None), "staged", None):
-                mark(staged.parent)
+            if outlet.replaces:
+                watch(outlet.replaces.parent)
+
+        def on_folder(parent: Path) -> None:
+            watch(parent)
+            tell(parent)
+
+        context.on_folder = on_folder
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         if self._context.settings.preview:

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 from urllib.parse import unquote, urlsplit
 
 from fanfold.engine.context import Context
@@ -66,6 +66,7 @@ class SftpFile(RemoteFile):
 
     def _download(self) -> Generator[bytes, None, None]:
         with self._login.sftp(f"read {self.name}") as sftp, sftp.open(self.path, "rb") as file:
+            _quieten(file)
             size = file.stat().st_size
             if size is None:
                 raise OSError("the server does not tell the file's size")
@@ -101,6 +102,17 @@ class SftpFile(RemoteFile):
             if there := _stat(sftp, self.path) is not None:
                 sftp.remove(self.path)
             return there
+
+
+def _quieten(file: Any) -> None:
+    """paramiko asks ahead on a thread, which would print a traceback when the connection is cut."""
+    ask: Any = getattr(file, "_prefetch_thread", None)
+
+    def quietly(*arguments: Any) -> None:
+        with suppress(Exception):  # the reader meets the same failure, and reports it
+            ask(*arguments)
+
+    file._prefetch_thread = quietly
 
 
 def _stat(sftp: SFTPClient, path: str) -> SFTPAttributes | None:

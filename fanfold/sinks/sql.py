@@ -70,7 +70,7 @@ class Sql(Destination):
         self.name = f"{f'{schema}.' if schema else ''}{table} in {self.database.name}"
 
     def writer(self, schema: Schema, context: Context) -> Writer:
-        if context.seat is not None:
+        if context.seat is not None or context.in_worker:
             raise UsageError(
                 f"Inside spread, each worker would load {self.name} in a transaction of its own. "
                 "Save after the spread."

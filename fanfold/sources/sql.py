@@ -7,7 +7,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from fanfold.databases.database import Address, Database, quote
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 _MOST_ROWS = 5_000
+_SLICE = 200
 
 
 class SqlSource(Source):
@@ -80,13 +81,23 @@ class _Query:
             if not connection.in_transaction():
                 self._stack.callback(connection.rollback)
             statement, params = self._statement(connection)
-            options = {"stream_results": True, "max_row_buffer": _MOST_ROWS}
-            self._result = connection.execute(statement, params, execution_options=options)
+            options = {"stream_results": True, "max_row_buffer": 1000}
+            self._raw: Any = connection.connection.driver_connection
+            self._is_sqlite = connection.dialect.driver == "pysqlite"
+            with self._waiting():
+                self._result = connection.execute(statement, params, execution_options=options)
             self._stack.callback(self._result.close)
             if not self._result.returns_rows:
                 raise SourceError(f"The query on {source.name} gives no rows. Give a SELECT.")
         self.names = tuple(column_names(list(self._result.keys())))
         self._parts: Iterator[list[list[Any]]] = self._fetch()
+
+    def _waiting(self) -> AbstractContextManager[None]:
+        if not self._is_sqlite or threading.current_thread() is not threading.main_thread():
+            return nullcontext()
+        from fanfold.databases.sqlite import interruptible
+
+        return interruptible(self._raw)
 
     def _statement(self, connection: Connection) -> tuple[Any, dict[str, Any]]:
         import sqlalchemy as sa
@@ -111,15 +122,27 @@ class _Query:
     def _fetch(self) -> Iterator[list[list[Any]]]:
         source = self._source
         with source.database.blamed(SourceError, f"Could not read {source.name}"):
-            while rows := self._result.fetchmany(self._count):
-                columns = list(map(list, zip(*rows, strict=True)))
+            while (columns := self._columns())[0]:
                 for number, read in self._readers.items():
                     columns[number] = list(map(read, columns[number]))
-                self.row_bytes = _row_bytes(rows)
+                self.row_bytes = _row_bytes(columns)
                 fitting = self._context.pace.largest // self.row_bytes
                 self._count = max(1, min(_MOST_ROWS, fitting, 8 * self._count))
                 yield columns
             self._stack.close()
+
+    def _columns(self) -> list[list[Any]]:
+        """Few row objects live at once: many would set the garbage collector walking everything."""
+        columns: list[list[Any]] = [[] for _ in self.names]
+        while len(columns[0]) < self._count:
+            with self._waiting():
+                rows = self._result.fetchmany(min(self._count, _SLICE))
+            if not rows:
+                break
+            for column, cells in zip(columns, zip(*rows, strict=True), strict=True):
+                column += cells
+            del rows
+        return columns
 
     def next(self) -> list[list[Any]] | None:
         """The columns of some more rows."""
@@ -136,7 +159,11 @@ class _Query:
             self._parts = iter(spool)
 
     def _close(self) -> None:
-        if self._lock.acquire(timeout=0.2):  # else the producer still waits for the server
+        # The producer waits for the database. A cancel would spoil a caller's transaction.
+        if self._lock.locked() and self._source.database.held is None:
+            with suppress(Exception):
+                self._raw.interrupt() if self._is_sqlite else self._raw.cancel()
+        if self._lock.acquire(timeout=0.5):
             with suppress(Exception):  # the connection may be lost
                 self._stack.close()
             self._lock.release()
@@ -150,9 +177,9 @@ def _for_sqlite(value: Any) -> Any:
     return None if value is None else stored(plain(value), kind_of(plain(value)))
 
 
-def _row_bytes(rows: Sequence[Sequence[Any]]) -> int:
-    sample = rows[:: 1 + len(rows) // 16]
-    return 8 + sum(sys.getsizeof(cell) for row in sample for cell in row) // len(sample)
+def _row_bytes(columns: Sequence[Sequence[Any]]) -> int:
+    samples = [column[:: 1 + len(column) // 16] for column in columns]
+    return 8 + sum(sum(map(sys.getsizeof, sample)) for sample in samples) // len(samples[0])
 
 
 def table_source(location: str) -> SqlSource:

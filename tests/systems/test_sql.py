@@ -10,7 +10,7 @@ import sqlalchemy as sa
 import fanfold as ff
 from fanfold.sinks import Sql
 from tests.servers import PASSWORD
-from tests.support import exactly
+from tests.support import exactly, python, script
 
 TYPED = {
     "text": 'a "b", \\N\t\n\\.\r',
@@ -322,3 +322,38 @@ def test_postgresql_arrays_and_long_names(postgresql):
     assert stored(postgresql) == [{"tags": ['a,"b', None]}]
     with pytest.raises(ff.SinkError, match="63 bytes"):
         load([{"é" * 32: 1}], Sql(postgresql, "u"))
+
+
+@pytest.mark.parametrize("block_size", [1, 150])
+def test_an_upsert_goes_on_after_a_column_widens(database, block_size):
+    rows = [{"id": n % 160, "x": n if n < 150 else n + 0.5} for n in range(300)]
+    assert not load(rows, Sql(database, "t", "upsert", "id"), block_size=block_size)
+    assert stored(database) == sorted(rows[140:], key=lambda row: row["id"])
+
+
+def test_a_long_decimal_in_a_column_of_another_type(database):
+    execute(database, "create table t (x float8, n bigint)")
+    assert list(load([{"x": Decimal(1) / 3}, {"n": 2**70}], Sql(database, "t"))) == [2]
+    assert stored(database) == [{"x": 1 / 3, "n": None}]
+
+
+def test_a_missing_table(database):
+    execute(database, "create table t (id int)")
+    with pytest.raises(ff.SourceError, match="typo"):
+        stored(database, "typo")
+
+
+def test_ctrl_c_ends_a_long_sqlite_query():
+    job = """
+    import os, sqlalchemy as sa, subprocess
+    engine = sa.create_engine("sqlite://")
+    def interrupt_soon():
+        subprocess.Popen(["sh", "-c", f"sleep 0.2; kill -INT {os.getpid()}"])
+    sa.event.listen(engine, "before_cursor_execute", lambda *_: interrupt_soon())
+    endless = "with recursive c(n) as (select 1 union all select n + 1 from c) select max(n) from c"
+    try:
+        ff.sql(engine, endless).go()
+    except KeyboardInterrupt:
+        print("interrupted")
+    """
+    assert python(script(job), timeout=60).stdout == "interrupted\n"
