@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench setup
+.PHONY: run test lint bench soak setup
 
 run: setup  ## the main job, on generated data
 	$(BIN)/python -m benchmarks.data data/orders.csv
@@ -19,6 +19,10 @@ bench: setup
 	$(BIN)/python -m compileall -q fanfold
 	$(BIN)/python -m benchmarks.harness
 	$(BIN)/pytest -q benchmarks --benchmark-columns=min,median --benchmark-sort=name
+
+soak: setup
+	$(BIN)/python -m soak.faults
+	$(BIN)/python -m soak.leaks
 
 setup: .venv/installed
 
