@@ -22,6 +22,8 @@ class Table:
     name: str
     fields: dict[str, Field] = field(default_factory=dict)
     created: bool = False  #: by this run
+    emptied: bool = False  #: by this run
+    loaded: bool = False  #: whether this run has written rows to it
     key: tuple[str, ...] = ()  #: the primary key that this run gave it
 
     @property

@@ -13,7 +13,7 @@ from fanfold.databases.kinds import Field, kind_of, native_kind, plain, widened
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
 from fanfold.engine.columns import Column
-from fanfold.engine.errors import SinkError, brief
+from fanfold.engine.errors import SinkError, UsageError, brief
 from fanfold.engine.rejections import Category, Reject, invalid
 from fanfold.engine.schema import fit, suggest
 from fanfold.sinks.text import cell_text
@@ -39,10 +39,23 @@ class Loader:
 
     def load(self, batch: Batch) -> dict[int, Reject]:
         """Write the rows. Returns those that failed."""
+        self._table.loaded = True
         refused: dict[int, Reject] = {}
         for start, part in self._alike(batch):
             refused |= {start + index: verdict for index, verdict in self._load(part).items()}
         return refused
+
+    def empty(self) -> None:
+        """Delete the rows from before the run, once for all of the run's sinks."""
+        table = self._table
+        if table.loaded and not table.emptied:
+            raise UsageError(
+                f"Replacing {table.name} would delete rows that this run has loaded. Give all "
+                "sinks on that table the same mode."
+            )
+        if table.fields and not table.emptied:
+            self._dialect.raw.execute(f"DELETE FROM {table.sql}")
+        table.emptied = True
 
     def ensure(self, names: Sequence[str]) -> None:
         """Make the table, if no row has."""

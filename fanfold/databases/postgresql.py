@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -116,10 +117,10 @@ class Postgresql(Dialect):
         count = len(next(iter(columns.values())))
         spare = self._spare(table, columns) if upsert and count >= _MANY else None
         pending = [range(count)]
+        self.raw.execute("SAVEPOINT fanfold_rows")
         while pending:
             self.check()
             rows = pending.pop()
-            self.raw.execute("SAVEPOINT fanfold_rows")
             try:
                 part = {name: column[rows.start : rows.stop] for name, column in columns.items()}
                 if upsert:
@@ -131,9 +132,11 @@ class Postgresql(Dialect):
                 if len(rows) == 1:
                     refused[rows.start] = _verdict(error)
                 else:
-                    size = -(-len(rows) // _PARTS)
-                    pending += [rows[n : n + size] for n in reversed(range(0, len(rows), size))]
-            self.raw.execute("RELEASE fanfold_rows")
+                    pending += reversed(_parts(rows, error))
+            else:
+                if pending:
+                    self.raw.execute("RELEASE fanfold_rows; SAVEPOINT fanfold_rows")
+        self.raw.execute("RELEASE fanfold_rows")
         return refused
 
     def _copy(self, target: str, columns: Mapping[str, Column]) -> None:
@@ -174,6 +177,16 @@ class Postgresql(Dialect):
         )
         rows = zip(*texts, strict=True)
         psycopg.RawCursor(self.raw).executemany(f"{start} VALUES ({marks}) {end}", rows)
+
+
+def _parts(rows: range, error: Exception) -> list[range]:
+    """Refused rows in smaller parts. The line that COPY names is only a hint of where to cut."""
+    context = error.diag.context if isinstance(error, psycopg.Error) else None
+    line = re.search(r"^COPY .*?, \w+ (\d+)", context or "", re.MULTILINE)
+    if line and len(rows) < _MANY and 0 <= (at := int(line[1]) - 1) < len(rows):
+        return [part for part in (rows[:at], rows[at : at + 1], rows[at + 1 :]) if part]
+    size = max(-(-len(rows) // _PARTS), _MANY - 1 if len(rows) >= _MANY else 1)
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def _as_csv(columns: Sequence[Column]) -> memoryview | None:

@@ -104,9 +104,9 @@ class _SqlWriter(Writer):
         with self._doing("open"):
             transaction = self._join()
             table = transaction.table(self._sink.schema, self._sink.table)
-            if self._sink.mode == "replace" and table.fields:
-                transaction.dialect.raw.execute(f"DELETE FROM {table.sql}")
             self._loader = Loader(transaction.dialect, table, self._rules)
+            if self._sink.mode == "replace":
+                self._loader.empty()
 
     def write(self, batch: Batch, encoded: Any) -> Mapping[int, Reject]:
         try:

@@ -357,3 +357,15 @@ def test_ctrl_c_ends_a_long_sqlite_query():
         print("interrupted")
     """
     assert python(script(job), timeout=60).stdout == "interrupted\n"
+
+
+def test_a_run_replaces_a_table_once(database):
+    def each(modes):
+        rows = ff.rows([{"id": n, "mode": mode} for n, mode in enumerate(modes)])
+        rows.exchange(lambda r: ff.rows([r]).select("id").save(Sql(database, "t", r["mode"]))).go()
+
+    load([{"id": 9}], Sql(database, "t"))
+    each(["replace", "replace"])
+    with pytest.raises(ff.UsageError, match="same mode"):
+        each(["append", "replace"])
+    assert stored(database) == [{"id": 0}, {"id": 1}]
