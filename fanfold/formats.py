@@ -11,6 +11,7 @@ from fanfold.engine.compression import extensions
 from fanfold.engine.custom import WRITES, Custom
 from fanfold.engine.errors import UsageError
 from fanfold.engine.sink import Destination
+from fanfold.remote.urls import is_table, shown
 from fanfold.sinks.output import is_stream
 
 _CSV = ("fanfold.reading:csv", "fanfold.sinks.csv:Csv")
@@ -24,6 +25,8 @@ _FORMATS = {
     ".json": ("fanfold.reading:json", "fanfold.sinks.json:Json"),
     ".jsonl": _JSONL,
     ".ndjson": _JSONL,
+    ".xlsx": ("fanfold.reading:excel", "fanfold.sinks.excel:Excel"),
+    ".xls": ("fanfold.reading:excel", ""),
 }
 
 
@@ -47,9 +50,13 @@ def destination(sink: object) -> Destination:
     """What `save` writes to, for one of its arguments."""
     if isinstance(sink, Destination):
         return sink
+    if is_table(sink):
+        from fanfold.sinks.sql import table_sink
+
+        return table_sink(sink)
     if isinstance(sink, str | os.PathLike):
         path = os.fspath(sink)
-        found: Destination = _lookup(path, 1, stream=is_stream(path))(path)
+        found: Destination = _lookup(shown(path), 1, stream=is_stream(path))(path)
     elif isinstance(sink, io.IOBase):
         found = _lookup(str(getattr(sink, "name", "")), 1, stream=True)(sink)
     else:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fanfold import formats
 from fanfold.engine.errors import UsageError
 from fanfold.engine.plan import Plan
 from fanfold.engine.schema import suggest
 from fanfold.pipeline import Pipeline
+from fanfold.remote.urls import is_table
 from fanfold.sources.inputs import Inputs, Location
+
+if TYPE_CHECKING:
+    from fanfold.sources.files import Moment, Pattern
 
 
 def rows(data: Any, *, block_size: int | None = None) -> Pipeline:
@@ -40,12 +44,14 @@ def csv(
     ragged: Literal["reject", "pad", "truncate"] = "reject",
     encoding: str = "utf-8-sig",
     encoding_errors: str = "strict",
+    through: Sequence[str] | None = None,
     block_size: int | None = None,
 ) -> Pipeline:
     r"""Read CSV from a path, a glob, a list of them, an open binary file, a file row or "-".
 
     Every cell is text. The separator and any titles are found from the first lines, unless
-    `separator` and `skip` (a number of lines) say. `block_size` counts bytes.
+    `separator` and `skip` (a number of lines) say. `through` is a program, with its arguments,
+    that the bytes pass through first. `block_size` counts bytes.
 
     >>> ff.csv(io.BytesIO(b"zip;price\n00420;1.50\n")).to_list()
     [{'zip': '00420', 'price': '1.50'}]
@@ -56,7 +62,7 @@ def csv(
 
     names = check_field_names(field_names, header=header)
     hints = Hints(separator, quote or None, escape, header, names, skip, encoding, encoding_errors)
-    return Pipeline(Plan(CsvSource(source, hints, ragged, block_size)))
+    return Pipeline(Plan(CsvSource(Inputs(source, program=through), hints, ragged, block_size)))
 
 
 def json(
@@ -93,6 +99,74 @@ def jsonl(
     return Pipeline(Plan(JsonLinesSource(source, field_names, encoding, block_size)))
 
 
+def fixed_width(
+    source: Location,
+    columns: Mapping[str, tuple[int, int]],
+    *,
+    skip: int = 0,
+    strip: bool = True,
+    encoding: str = "utf-8-sig",
+    through: Sequence[str] | None = None,
+    block_size: int | None = None,
+) -> Pipeline:
+    r"""Read lines whose cells stand at fixed places: `(start, width)`, in characters from 1.
+
+    Every cell is text, without the spaces around it unless `strip` is False.
+
+    >>> ff.fixed_width(io.BytesIO(b"007Ann  \n"), {"id": (1, 3), "name": (4, 5)}).to_list()
+    [{'id': '007', 'name': 'Ann'}]
+    """
+    from fanfold.sources.fixed_width import FixedWidthSource, cuts
+
+    inputs = Inputs(source, program=through)
+    return Pipeline(
+        Plan(FixedWidthSource(inputs, cuts(columns), skip, strip, encoding, block_size))
+    )
+
+
+def excel(
+    source: Location,
+    sheet: str | int | None = None,
+    skip: int | None = None,
+    password: str | None = None,
+    *,
+    header: bool = True,
+    field_names: Sequence[str] | None = None,
+) -> Pipeline:
+    """Read a workbook: its first visible sheet, one by name or number (from 1), or "*" for all.
+
+    Cells keep their types, and an empty one is None. A row with an error cell fails. Titles above
+    the header are passed over, unless `skip` (a number of rows) says where the table starts.
+    """
+    from fanfold.sources.excel import ExcelSource
+    from fanfold.sources.header import check_field_names
+
+    names = check_field_names(field_names, header=header)
+    return Pipeline(Plan(ExcelSource(Inputs(source), sheet, skip, password, header, names)))
+
+
+def files(
+    *roots: str | os.PathLike[str],
+    pattern: Pattern | None = None,
+    directory_pattern: Pattern | None = None,
+    depth: int | None = None,
+    modified_after: Moment | None = None,
+    modified_before: Moment | None = None,
+    date_from_name: str | None = None,
+    date_from_directory: str | None = None,
+) -> Pipeline:
+    """A row for each file under these folders, sorted: `file`, `filename`, `size`, `modified`.
+
+    A pattern is a glob in any letter case, or a compiled pattern, which is searched. `depth=1`
+    enters no subfolder. With `date_from_name` or `date_from_directory`, a format such as
+    "%Y-%m-%d", `modified` comes from there. `.exchange(ff.read)` reads the files.
+    """
+    from fanfold.sources.files import Dates, FilesSource
+
+    dates = Dates(modified_after, modified_before, date_from_name, date_from_directory)
+    return Pipeline(Plan(FilesSource(roots, pattern, directory_pattern, depth, dates)))
+
+
 def read(source: Location, *, format: str | None = None, **options: Any) -> Pipeline:
     """Read a file in the format that its extension names, with that format's options.
 
@@ -100,6 +174,12 @@ def read(source: Location, *, format: str | None = None, **options: Any) -> Pipe
     file with no such name are read as CSV.
     """
     parts = source if isinstance(source, list | tuple) and source else [source]
+    if any(map(is_table, parts)):
+        from fanfold.sources.sql import table_source
+
+        if len(parts) > 1 or format or options:
+            raise UsageError("A table is read by itself, and takes none of a file's options.")
+        return Pipeline(Plan(table_source(str(parts[0]))))
     readers = set()
     for part in parts:
         stream = part == "-" or not isinstance(part, str | os.PathLike | Mapping)
@@ -108,7 +188,7 @@ def read(source: Location, *, format: str | None = None, **options: Any) -> Pipe
     if len(readers) > 1:
         raise UsageError("These files have different formats. Read each format by itself.")
     reader = readers.pop()
-    known = list(inspect.signature(reader).parameters)[1:]
+    known = list(inspect.signature(reader).parameters)[1:] if options else []
     for option in options.keys() - known:
         raise UsageError(f"{reader.__name__} has no option {option!r}. {suggest(option, known)}")
     pipeline: Pipeline = reader(source, **options)

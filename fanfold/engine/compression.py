@@ -15,6 +15,7 @@ _FORMATS = {
     ".xz": ("lzma", rb"\xfd7zXZ\x00"),
     ".zst": (_ZSTD, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
 }
+_STARTS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7z", ".zst": b"\x28\xb5\x2f"}
 
 
 def extensions(name: str) -> tuple[str, str]:
@@ -32,6 +33,12 @@ def extensions(name: str) -> tuple[str, str]:
 def compression_of(head: bytes) -> str:
     """The compression that a stream's first bytes announce, or ""."""
     return next((ext for ext, (_, magic) in _FORMATS.items() if re.match(magic, head)), "")
+
+
+def is_cut(name: str, head: bytes) -> bool:
+    """Whether a file with a compressed extension ends within the bytes that would announce it."""
+    extension = extensions(name)[1]
+    return bool(extension) and _STARTS[extension].startswith(head[:3]) and len(head) < 10
 
 
 def through(file: IO[bytes], compression: str, mode: str) -> Any:

@@ -19,6 +19,7 @@ from fanfold.engine.context import Context, Seat
 from fanfold.engine.errors import SinkError, UsageError
 from fanfold.engine.sink import Destination, Writer
 from fanfold.engine.staging import StagedPath
+from fanfold.remote.urls import Outbox, is_url, shown
 
 Target: TypeAlias = "str | os.PathLike[str] | IO[bytes] | IO[str]"
 
@@ -29,7 +30,7 @@ class FileSink(Destination):
     def __init__(self, target: Target) -> None:
         self.target = os.fspath(target) if isinstance(target, os.PathLike) else target
         if isinstance(self.target, str):
-            self.name = "standard output" if self.target == "-" else self.target
+            self.name = "standard output" if self.target == "-" else shown(self.target)
         elif hasattr(target, "write"):
             own = getattr(target, "name", None)
             self.name = own if isinstance(own, str) else "open file"
@@ -46,6 +47,11 @@ def is_stream(path: str) -> bool:
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
+def withdraw(file: StagedPath) -> None:
+    """Delete a sink's finished file, in any process of the run, so that it is never published."""
+    file.staged.rename(f"{file.staged}.withdrawn").write_bytes(b"")
+
+
 class FileWriter(Writer):
     """Stages, compresses and publishes. A format supplies `put`, and perhaps `end`."""
 
@@ -55,7 +61,8 @@ class FileWriter(Writer):
         self._sink, self._context, self.rows = sink, context, 0
         self._seat = context.seat or Seat(0, 1)
         self._pattern = os.path.expanduser(sink.target) if isinstance(sink.target, str) else ""
-        self.path = self._part(self._seat.index)
+        self.path = shown(self._part(self._seat.index))
+        self._outbox = Outbox(self._pattern, context) if is_url(self._pattern) else None
         if context.seat is not None and "{worker}" not in self._pattern:
             raise UsageError(
                 f"Inside spread, every worker would write {sink.name}. Put {{worker}} in the "
@@ -65,7 +72,7 @@ class FileWriter(Writer):
         self.streaming = not self.path or is_stream(self.path)
         self._compression = extensions(self.path)[1]
         self._stack, self._made = ExitStack(), list[Path]()
-        if not self.streaming:
+        if not self.streaming and not self._outbox:
             self.replaces = Path(self.path).resolve()
             context.claim(self.replaces)
 
@@ -80,7 +87,9 @@ class FileWriter(Writer):
         """Write what comes after the rows."""
 
     def open(self) -> None:
-        if self.replaces is None:
+        if self._outbox:
+            self._stage_in(None)
+        elif self.replaces is None:
             self._attach(self._stream())
         else:
             self._stage(self.replaces)
@@ -102,7 +111,10 @@ class FileWriter(Writer):
             )
         self._made = [parent for parent in final.parents if not parent.exists()]
         final.parent.mkdir(parents=True, exist_ok=True)
-        self._folder = self._context.folder(final.parent)
+        self._stage_in(final.parent)
+
+    def _stage_in(self, parent: Path | None) -> None:
+        self._folder = self._context.folder(parent)
         #: The file that `commit` publishes.
         self.staged = self._folder.path / "new"
         self._attach(self._stack.enter_context(self.staged.open("wb")))
@@ -135,6 +147,10 @@ class FileWriter(Writer):
         return [{"file": file, "filename": os.path.basename(str(file)), "rows": self.rows}]
 
     def commit(self) -> None:
+        if not self.streaming and os.path.exists(f"{self.staged}.withdrawn"):
+            return
+        if self._outbox:
+            self._outbox.publish(self.staged)
         if self.replaces is None:
             return
         with suppress(FileNotFoundError):

@@ -59,3 +59,22 @@ def cell_text(value: Any) -> str:
         return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
     encoded = json_encoder().encode(value)
     return msgspec.json.decode(encoded, type=str) if encoded.startswith(b'"') else encoded.decode()
+
+
+_PLAIN = {str, int, float, bool, bytes, list, dict, type(None)}
+_PLAIN |= {dt.date, dt.datetime, dt.time, dt.timedelta}
+
+
+def plain(value: Any) -> Any:
+    """A value as one of the types that typed formats know. Anything else becomes its text."""
+    if type(value) in _PLAIN or type(value).__name__ == "Decimal":
+        return value
+    if isinstance(value, enum.Enum):
+        return plain(value.value)
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, dt.datetime):  # such as pandas' Timestamp
+        return dt.datetime.combine(value.date(), value.timetz())
+    if isinstance(value, int | float | Mapping) or hasattr(value, "tolist"):
+        return _other(value)
+    return cell_text(value)

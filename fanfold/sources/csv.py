@@ -9,16 +9,16 @@ from functools import partial
 from fanfold.engine.bulk import Bulk
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, check_choice, check_count
-from fanfold.engine.schema import Schema, fit
+from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Reading, ReadyBlock, Source
 from fanfold.sources.csv_block import CsvBlock, Rules
 from fanfold.sources.csv_layout import Hints, Layout, read_layout
 from fanfold.sources.csv_records import boundary
-from fanfold.sources.header import check_field_names, positions
-from fanfold.sources.inputs import Input, Inputs, Location, is_large, total_size
+from fanfold.sources.header import check_field_names, own_fields, positions, union
+from fanfold.sources.inputs import Input, Inputs, is_large, polars_pays, total_size
 from fanfold.sources.stream import TextStream, check_encoding
 
-_SMALL_BLOCK = 16 << 10  # below this, Polars' fixed costs outweigh its speed
+_KEPT_OPEN = 8  # of the inputs that are costly to open twice, such as a program's output
 
 
 class CsvSource(Source):
@@ -26,10 +26,8 @@ class CsvSource(Source):
 
     kind = "csv"
 
-    def __init__(
-        self, location: Location, hints: Hints, ragged: str, block_size: int | None
-    ) -> None:
-        self._inputs, self._hints = Inputs(location), hints
+    def __init__(self, inputs: Inputs, hints: Hints, ragged: str, block_size: int | None) -> None:
+        self._inputs, self._hints = inputs, hints
         self._ragged, self._block_size = ragged, block_size
         self.name = self._inputs.name
         check_choice("ragged", ragged, ("reject", "pad", "truncate"))
@@ -53,11 +51,11 @@ class CsvSource(Source):
             with ExitStack() as stack:
                 stream = stack.enter_context(self._stream(input_, context))
                 layout = read_layout(stream, self._hints)
-                stays = len(inputs) == 1 or input_.path is None
+                stays = not input_.again or len(inputs) <= (1 if input_.path else _KEPT_OPEN)
                 opened.append((input_, layout, stream if stays else None))
                 if stays:
                     context.cleanup.push(stack.pop_all())
-        names = self._hints.field_names or _union([layout.names for _, layout, _ in opened])
+        names = self._hints.field_names or union([layout.names for _, layout, _ in opened])
         large = self._block_size is not None or is_large(inputs)
         blocks = self._blocks(opened, names, large, context)
         return Reading(blocks, Schema(names, open=not names), total_size(inputs), parallel=large)
@@ -76,7 +74,7 @@ class CsvSource(Source):
                 fields = (
                     positions(hints.field_names, layout.names)
                     if hints.field_names
-                    else _own_fields(layout.names, names)
+                    else own_fields(layout.names, names)
                 )
                 rules = Rules(
                     layout, fields, self._ragged, not hints.header, hints.encoding, hints.errors
@@ -90,7 +88,6 @@ class CsvSource(Source):
                         parsed=Parsed([], ()),
                     )
                 for piece in stream.pieces(size, partial(boundary, layout.dialect)):
-                    worth = size is not None or (large and len(piece.data) >= _SMALL_BLOCK)
                     yield CsvBlock(
                         source=input_.name,
                         span=piece.lines,
@@ -99,29 +96,8 @@ class CsvSource(Source):
                         data=Bulk(piece.data),
                         line=piece.line,
                         rules=rules,
-                        use_polars=worth and not context.settings.debug,
+                        use_polars=polars_pays(len(piece.data), large, size, context),
                     )
-
-
-def _spelled(own: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
-    """One file's names, each spelled as in the earlier files where that is unambiguous."""
-    if own == names or not names:
-        return list(own)
-    fitted = [fit(name, names) for name in own]
-    return [new if fitted.count(new) == 1 else old for old, new in zip(own, fitted, strict=True)]
-
-
-def _union(headers: list[tuple[str, ...]]) -> tuple[str, ...]:
-    names: tuple[str, ...] = ()
-    for own in dict.fromkeys(headers):
-        names = tuple(dict.fromkeys([*names, *_spelled(own, names)]))
-    return names
-
-
-def _own_fields(own: tuple[str, ...], names: tuple[str, ...]) -> dict[str, int | None]:
-    """A file's columns, in the order of all files' columns."""
-    index: dict[str, int | None] = {name: n for n, name in enumerate(_spelled(own, names))}
-    return {name: index[name] for name in names if name in index} | index
 
 
 def _check_signs(hints: Hints) -> None:

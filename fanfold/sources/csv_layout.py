@@ -17,7 +17,7 @@ from fanfold.sources.header import (
     looks_like_data,
     only_first_filled,
 )
-from fanfold.sources.stream import LONGEST, TextStream
+from fanfold.sources.stream import LONGEST, TextStream, count_lines
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES, _SAMPLE_RECORDS = 1 << 16, 100
@@ -70,35 +70,39 @@ class _Guess(NamedTuple):
 def read_layout(stream: TextStream, hints: Hints) -> Layout:
     """Take the titles and the header from the stream."""
     for _ in range(hints.skip or 0):
-        _skip_line(stream)
+        skip_line(stream)
     separator = hints.separator
     text, final = _sample(stream, _SAMPLE_BYTES)
     if declared := _SEP_LINE.match(text):
         separator = separator or declared[1]
-        _skip_line(stream)
+        skip_line(stream)
     size = _SAMPLE_BYTES
     while True:
-        text, final = _sample(stream, size)
+        text, final = _sample(stream, size, content=size == _SAMPLE_BYTES)
         guess = _choose(text, final, separator, hints, stream)
         if len(guess.table) > 1 or final or (guess.table and stream.stalled):
             break
         if len(text) > 2 * LONGEST:
             raise stream.too_long("header")
-        size = max(size, 2 * len(text), len(stream.data) - stream.start + 1)
+        size = max(size + 1, 2 * len(text), len(stream.data) - stream.start + 1)
     if not hints.header:
         return Layout(guess.dialect, hints.field_names or ())
     if not guess.table:
-        stream.take(len(stream.data))
+        _drop(stream, text)
         return Layout(guess.dialect, ())
     layout = _layout(guess, text, hints, stream)
-    stream.take(stream.start + len(text[: guess.table[0].end].encode("utf-8", "surrogateescape")))
+    _drop(stream, text[: guess.table[0].end])
     return layout
 
 
-def _sample(stream: TextStream, size: int) -> tuple[str, bool]:
-    """At least one whole line, and whether the input ends there."""
+def _sample(stream: TextStream, size: int, *, content: bool = True) -> tuple[str, bool]:
+    """At least one whole line, and whether the input ends there.
+
+    If we are `content`, a slow input that has given some lines is not asked for more.
+    """
     while True:
-        stream.fill(size, patience=0.25)
+        if not (content and stream.stalled and stream.whole_lines(size) > stream.start):
+            stream.fill(size, patience=0.25)
         stop = stream.whole_lines(size)
         final = stream.ended and stop == len(stream.data)
         if stop > stream.start or final:
@@ -106,10 +110,16 @@ def _sample(stream: TextStream, size: int) -> tuple[str, bool]:
         size *= 1 if stream.stalled else 2
 
 
-def _skip_line(stream: TextStream) -> None:
+def skip_line(stream: TextStream) -> None:
+    """Take one line from the stream."""
     text, _ = _sample(stream, 256)
-    line = text[: end.end()] if (end := LINE_END.search(text)) else text
-    stream.take(stream.start + len(line.encode("utf-8", "surrogateescape")))
+    _drop(stream, text[: end.end()] if (end := LINE_END.search(text)) else text)
+
+
+def _drop(stream: TextStream, text: str) -> None:
+    """Pass over the stream's next text. Unlike `take`, this leaves the progress to a block."""
+    data = text.encode("utf-8", "surrogateescape")
+    stream.start, stream.line = stream.start + len(data), stream.line + count_lines(data)
 
 
 def _fits(record: Record, width: int) -> bool:
@@ -149,12 +159,13 @@ def _choose(
 
 
 def _always_spaced(text: str, sign: str, quote: str | None) -> bool:
-    """Whether a space follows the separator wherever a cell does."""
+    """Whether a space follows the first separator, and any other before an unquoted cell."""
     s, q = re.escape(sign), re.escape(quote or "")
     if f"{sign} " not in text:
         return False
-    bare = re.sub(f"{q}[^{q}]*(?:{q}|\\Z)", "x", text) if quote else text
-    return not re.search(f"{s}[^ \r\n{s}]", bare)
+    bare = re.sub(f"{q}[^{q}]*(?:{q}|\\Z)", "\0", text) if quote else text
+    first = re.search(f"{s}[^\r\n{s}]", bare)
+    return (not first or first[0][1] == " ") and not re.search(f"{s}[^ \0\r\n{s}]", bare)
 
 
 def _guess(text: str, final: bool, dialect: Dialect, hints: Hints) -> _Guess:

@@ -35,9 +35,17 @@ def column_names(cells: Sequence[str]) -> tuple[str, ...]:
     ('qty', 'qty_2', 'qty_3', 'column_4')
     """
     wanted = [cell.strip() or f"column_{n}" for n, cell in enumerate(cells, 1)]
-    taken, suffixes, names = set(wanted), dict[str, int](), []
-    for name in wanted:
+    taken, names = set(wanted), []
+    # A name that the file gives goes before one that we make.
+    made = {name for name, cell in zip(wanted, cells, strict=True) if not cell.strip()}
+    suffixes = dict.fromkeys(made.intersection(map(str.strip, cells)), 1)
+    own = set(suffixes)
+    for name, cell in zip(wanted, cells, strict=True):
         free = name
+        if name in own and cell.strip():
+            own.remove(name)
+            names.append(name)
+            continue
         while name in suffixes and free in taken:
             suffixes[name] += 1
             free = f"{name}_{suffixes[name]}"
@@ -57,6 +65,28 @@ def check_field_names(field_names: Sequence[str] | None, *, header: bool) -> tup
     if not isinstance(field_names, str) and len(names) < len(field_names):
         raise UsageError("field_names= has a name twice. Give each field its own name.")
     return names
+
+
+def spelled(own: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+    """One table's names, each spelled as in the earlier tables where that is unambiguous."""
+    if own == names or not names:
+        return list(own)
+    fitted = [fit(name, names) for name in own]
+    return [new if fitted.count(new) == 1 else old for old, new in zip(own, fitted, strict=True)]
+
+
+def union(headers: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """The columns of several tables, matched by name."""
+    names: tuple[str, ...] = ()
+    for own in dict.fromkeys(headers):
+        names = tuple(dict.fromkeys([*names, *spelled(own, names)]))
+    return names
+
+
+def own_fields(own: tuple[str, ...], names: tuple[str, ...]) -> dict[str, int | None]:
+    """Where a table's columns stand, in the order of all tables' columns."""
+    index: dict[str, int | None] = {name: n for n, name in enumerate(spelled(own, names))}
+    return {name: index[name] for name in names if name in index} | index
 
 
 def positions(fields: Sequence[str], names: tuple[str, ...]) -> dict[str, int | None]:

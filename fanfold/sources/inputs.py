@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import errno
 import glob
 import io
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
-from fanfold.engine.compression import extensions
+from fanfold.engine.compression import compression_of, extensions, is_cut
 from fanfold.engine.context import Context
-from fanfold.engine.errors import SourceError, UsageError
+from fanfold.engine.errors import Error, SourceError, UsageError, summary
+from fanfold.engine.glance import refuse_glance
 from fanfold.engine.schema import suggest
+from fanfold.remote.urls import is_url, remote
+from fanfold.sources.cursor import Cursor
 
 
 class Handle(Protocol):
@@ -41,12 +46,21 @@ class Input:
     size: int | None = None  #: None if it is not known
     path: Path | None = None  #: set for a regular file, which can be opened again
     borrowed: bool = False  #: the user's own open file, which we never close
+    again: bool = False  #: whether it can be opened more than once
 
 
 class Inputs:
     """A source's location. It is looked up again for each run."""
 
-    def __init__(self, location: Location, name: str | None = None) -> None:
+    def __init__(
+        self, location: Location, name: str | None = None, *, program: Sequence[str] | None = None
+    ) -> None:
+        if program is not None and (isinstance(program, str) or not program):
+            raise UsageError(
+                'through= takes a program and its arguments as a list, as in ["jq", "-c", ".[]"]. '
+                "No shell runs."
+            )
+        self._program = program
         self._filename: str | None = None
         if isinstance(location, Mapping):
             if "file" not in location:
@@ -54,10 +68,13 @@ class Inputs:
             file = location["file"]
             name = None if _names_itself(file) else location.get("filename")
             self._filename = location.get("filename")
-            location = Path(file) if isinstance(file, str) else file  # so it is never a glob
+            # A path, so that it is never a glob.
+            location = Path(file) if isinstance(file, str) and not is_url(file) else file
             self._literal = True
         else:
             self._literal = False
+        self._remote = remote(location) if is_url(location) else None
+        location = self._remote or location
         self._location: Any = location
         self._parts = (
             [Inputs(part) for part in location] if isinstance(location, list | tuple) else None
@@ -87,6 +104,16 @@ class Inputs:
 
     def find(self, context: Context) -> list[Input]:
         """Every input, in order. Refuses one that is missing."""
+        found = self._find(context)
+        if not all(each.again for each in found) and not _can_seek(self._location):
+            refuse_glance(self.name)
+        if self._program is None:
+            return found
+        from fanfold.sources.program import piped
+
+        return [piped(each, self._program, context) for each in found]
+
+    def _find(self, context: Context) -> list[Input]:
         location = self._location
         if self._parts is not None:
             return [found for part in self._parts for found in part.find(context)]
@@ -94,8 +121,11 @@ class Inputs:
             # The raw file: a thread left waiting in the buffered one would crash Python's exit.
             stdin = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
             return [Input(self.name, lambda: stdin, borrowed=True)]
+        if self._remote is not None:
+            files = self._remote.find(context, literal=self._literal)
+            return [Input(file.name, file.open, file.size, again=True) for file in files]
         if _is_handle(location):
-            return [Input(self.name, location.open, getattr(location, "size", None))]
+            return [Input(self.name, location.open, getattr(location, "size", None), again=True)]
         if not isinstance(location, str | os.PathLike):
             return [Input(self.name, self._rewound, borrowed=True)]
         text = os.fspath(location)
@@ -123,13 +153,17 @@ class Inputs:
 
     def _rewound(self) -> IO[bytes]:
         file: IO[bytes] = self._location
-        if getattr(file, "seekable", bool)():
+        if _can_seek(file):
             self._start = file.tell() if self._start is None else self._start
-            file.seek(self._start)
-        elif self._spent:
-            raise SourceError(f"{self.name} was read by an earlier run. Open it again.")
+            return Cursor(file, self._start)  # type: ignore[return-value]
+        if self._spent:
+            raise SourceError(f"{self.name} can be read only once, and has been. Open it again.")
         self._spent = True
         return file
+
+
+def _can_seek(file: object) -> bool:
+    return bool(getattr(file, "seekable", bool)())
 
 
 def _is_handle(file: object) -> bool:
@@ -149,7 +183,65 @@ def _file(text: str, name: str) -> Input:
     if not path.is_file():  # a pipe or a device
         return Input(name, lambda: path.open("rb", buffering=0))
     real = path.resolve()
-    return Input(name, lambda: real.open("rb", buffering=0), real.stat().st_size, real)
+    if real.stat().st_size < 10 and is_cut(text, real.read_bytes()):
+        raise SourceError(f"{name} is cut short. Fetch it again.")
+    return Input(name, lambda: real.open("rb", buffering=0), real.stat().st_size, real, again=True)
+
+
+def chunks(input_: Input, context: Context) -> Iterator[bytes]:
+    """An input's bytes, decompressed."""
+    from fanfold.sources.stream import TextStream
+
+    with TextStream(input_, "utf-8", "strict", context) as stream:
+        while not stream.ended:
+            stream.fill(1 << 20)
+            data, stream.start = stream.data[stream.start :], len(stream.data)
+            yield data
+
+
+@contextmanager
+def seekable(input_: Input, context: Context) -> Iterator[IO[bytes]]:
+    """An input as a decompressed file that can seek: itself, or a copy that has no name."""
+    if input_.path and is_plain(input_.path):
+        with input_.path.open("rb") as file:
+            yield file
+        return
+    import tempfile
+
+    with tempfile.SpooledTemporaryFile(8 << 20, dir=context.settings.temp_dir) as copy:  # type: ignore[call-overload]
+        for data in chunks(input_, context):
+            copy.write(data)
+        copy.seek(0)
+        yield copy
+
+
+def is_plain(path: Path) -> bool:
+    """Whether a file is not compressed."""
+    with path.open("rb") as file:
+        return not compression_of(file.read(16))
+
+
+@contextmanager
+def undamaged(name: str, kind: str) -> Iterator[None]:
+    """Explain whatever a format's library raises, which may be a Rust panic."""
+    try:
+        yield
+    except BaseException as error:
+        is_panic = type(error).__name__ == "PanicException"
+        if isinstance(error, Error) or not (is_panic or isinstance(error, Exception)):
+            raise
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
+        raise SourceError(
+            f"{name} is damaged, cut short or not {kind} ({summary(error)}). Fetch it again, or "
+            "read it as the format that it has."
+        ) from error
+
+
+def polars_pays(size: int, large: bool, block_size: int | None, context: Context) -> bool:
+    """Whether to give a block of `size` bytes to Polars, whose fixed costs are high."""
+    worth = block_size is not None or ((large or context.warm) and size >= 16 << 10)
+    return worth and not context.settings.debug
 
 
 def total_size(inputs: Sequence[Input]) -> int | None:

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
 from fanfold.engine.columns import Column, Repeat
+from fanfold.engine.spill import Spool
 from fanfold.steps.ordering import Ordering
-from fanfold.steps.spill import Spool
 
 _STRIDE = 16  # the fewest pages that the merge loads at a time
 

@@ -10,6 +10,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fanfold.engine import columns as cols
+from fanfold.engine import spill
 from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
@@ -18,7 +19,6 @@ from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_function, check_names, function_name
-from fanfold.steps import spill
 from fanfold.steps.base import label
 from fanfold.steps.guarded import each_row, guarded, timed
 from fanfold.steps.holding import holds_all_rows, release

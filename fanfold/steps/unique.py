@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from fanfold.engine import columns as cols
+from fanfold.engine import spill
 from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.columns import Column
 from fanfold.engine.context import Context
@@ -15,7 +16,6 @@ from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_names
-from fanfold.steps import spill
 from fanfold.steps.base import label
 from fanfold.steps.holding import holds_all_rows, release
 from fanfold.steps.keys import check_seat, covering_seat, empty_as_none, hashable, one_key, row_keys

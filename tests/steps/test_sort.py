@@ -16,7 +16,8 @@ from pathlib import Path
 import pytest
 
 import fanfold as ff
-from fanfold.steps import sort, spill
+from fanfold.engine import spill
+from fanfold.steps import sort
 from tests.reference import groups as reference
 from tests.support import exactly, outcome, text_csv
 
@@ -121,7 +122,7 @@ def test_spills_are_private_and_go_with_the_run(little_memory, tmp_path):
 
 SCRIPT = """
 import time, fanfold as ff
-from fanfold.steps import spill
+from fanfold.engine import spill
 spill.MEMORY = 4000
 def rows():
     yield from ({"n": -n} for n in range(500))

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import fanfold as ff
-from fanfold.steps import spill
+from fanfold.engine import spill
 from tests.reference import groups as reference
 from tests.support import exactly, outcome, text_csv
 

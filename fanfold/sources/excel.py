@@ -1,0 +1,247 @@
+"""The source for workbooks, on calamine."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from fanfold.engine.columns import Column, Repeat
+from fanfold.engine.context import Context
+from fanfold.engine.errors import SourceError, UsageError, brief, check_count, need
+from fanfold.engine.rejections import invalid
+from fanfold.engine.schema import Schema, fit, suggest
+from fanfold.engine.source import Block, Parsed, Problem, Reading, Source
+from fanfold.sources.expansion import check_expansion, most_bytes
+from fanfold.sources.header import (
+    MOST_TITLES,
+    column_names,
+    looks_like_data,
+    only_first_filled,
+    own_fields,
+    positions,
+    union,
+)
+from fanfold.sources.inputs import Input, Inputs, seekable, undamaged
+from fanfold.sources.records import ready
+
+_KIND = "an Excel workbook"
+_CELL_BYTES, _MOST_CELLS = 16, 50_000  # in a block
+_EXACT = 2**53
+
+Numbered = tuple[int, list[Any]]
+
+
+@dataclass
+class _Table:
+    """A sheet, from below its header."""
+
+    name: str
+    names: tuple[str, ...]
+    start: int  #: the position in a row of the first name's cell
+    rows: Iterator[Numbered]
+    notes: Sequence[str] = ()
+
+
+class ExcelSource(Source):
+    """See `fanfold.excel`."""
+
+    kind = "excel"
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        sheet: str | int | None,
+        skip: int | None,
+        password: str | None,
+        header: bool,
+        fields: tuple[str, ...] | None,
+    ) -> None:
+        if not isinstance(sheet, str | None) and (type(sheet) is not int or sheet < 1):
+            raise UsageError(f'sheet= takes a name, a number from 1 or "*", not {brief(sheet)}.')
+        check_count("skip", skip, 0)
+        self._inputs, self._sheet, self._skip, self._password = inputs, sheet, skip, password
+        self._header, self._fields, self.name = header, fields, inputs.name
+
+    def schema(self, context: Context) -> Schema:
+        rereadable = all(input_.path for input_ in self._inputs.find(context))
+        return self.open(context).schema if rereadable else Schema()
+
+    def open(self, context: Context) -> Reading:
+        need("python_calamine", "excel")
+        inputs = self._inputs.find(context)
+        tables = (table for input_ in inputs for table in self._tables(input_, context))
+        first = list(islice(tables, 1))
+        names = self._fields or (first[0].names if first else ())
+        alone = len(inputs) == 1 and self._sheet != "*"
+        schema = Schema(names, open=not (names and (alone or self._fields)))
+        return Reading(self._blocks(chain(first, tables), context), schema)
+
+    def _tables(self, input_: Input, context: Context) -> Iterator[_Table]:
+        with seekable(input_, context) as file:
+            data = file.read()
+        with undamaged(input_.name, _KIND):
+            book = _workbook(input_.name, data, self._password)
+        for title in _chosen(input_.name, book.sheets_metadata, self._sheet):
+            with undamaged(input_.name, _KIND):
+                sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+            name = input_.name if self._sheet is None else f"{input_.name}[{title}]"
+            yield self._table(name, sheet)
+
+    def _rows(self, sheet: Any) -> Iterator[Numbered]:
+        """The rows that have something in them. Each starts at the sheet's first used column."""
+        rows = enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1)
+        for number, row in islice(rows, self._skip, None):
+            if (row[0] and type(row[0]) is not str) or any(map(_is_filled, row)):
+                yield number, row
+
+    def _table(self, name: str, sheet: Any) -> _Table:
+        rows = self._rows(sheet)
+        if not self._header:
+            return _Table(name, self._fields or (), 0, rows)
+        top = list(islice(rows, MOST_TITLES + 1))
+        if not top:
+            return _Table(name, (), 0, rows)
+        count = 0 if self._skip is not None else _titles(name, top)
+        line, header = top[count]
+        texts = list(map(_text, header))
+        used = [n for n, text in enumerate(texts) if text.strip()]
+        if nameless := [*range(used[0]), *range(used[-1] + 1, len(texts))]:
+            below = (row for number, row in self._rows(sheet) if number > line)
+            used += {n for row in below for n in nameless if _is_filled(row[n])}
+        notes = [f"{name}: skipped the title {brief(_joined(r, ''))}" for _, r in top[:count]]
+        names = column_names(texts[min(used) : max(used) + 1])
+        return _Table(name, names, min(used), chain(top[count + 1 :], rows), notes)
+
+    def _blocks(self, tables: Iterator[_Table], context: Context) -> Generator[Block, None, None]:
+        names: tuple[str, ...] = ()
+        for table in tables:
+            names = union([names, table.names])
+            own = table.names
+            fields = positions(self._fields, own) if self._fields else own_fields(own, names)
+            at = {name: n if n is None else n + table.start for name, n in fields.items()}
+            if table.notes:
+                yield ready(table.name, Parsed([], ()), 0, notes=table.notes)
+            context.pace.row_bytes = size = _CELL_BYTES * max(1, len(own))
+            while True:
+                count = max(1, min(context.pace.size, _CELL_BYTES * _MOST_CELLS) // size)
+                if not (rows := list(islice(table.rows, count))):
+                    break
+                yield ready(table.name, _parsed(rows, at), size * len(rows))
+
+
+def _workbook(name: str, data: bytes, password: str | None) -> Any:
+    calamine = need("python_calamine", "excel")
+    if password is not None and not data.startswith(b"PK"):
+        data = _decrypted(name, data, password)
+    if data.startswith(b"PK"):
+        size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        check_expansion(name, size, most_bytes(len(data)), "Save its sheet as CSV.")
+    try:
+        return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+    except calamine.CalamineError as error:
+        wrapped = "EncryptedPackage".encode("utf-16-le") in data
+        if not (isinstance(error, calamine.PasswordError) or (wrapped and password is None)):
+            raise
+        raise SourceError(f"{name} is encrypted. Give its password=.") from None
+
+
+def _decrypted(name: str, data: bytes, password: str) -> bytes:
+    crypto = need("msoffcrypto", "excel")
+    file, plain = crypto.OfficeFile(io.BytesIO(data)), io.BytesIO()
+    if not file.is_encrypted():
+        return data
+    try:
+        file.load_key(password, **{"verify_password": True} if file.format == "ooxml" else {})
+    except crypto.exceptions.InvalidKeyError:
+        raise SourceError(f"The password for {name} is wrong.") from None
+    file.decrypt(plain)
+    return plain.getvalue()
+
+
+def _chosen(name: str, sheets: list[Any], sheet: str | int | None) -> list[str]:
+    kinds = need("python_calamine", "excel")
+    tables = [each for each in sheets if each.typ == kinds.SheetTypeEnum.WorkSheet]
+    titles = tuple(each.name for each in tables)
+    visible = [each.name for each in tables if each.visible == kinds.SheetVisibleEnum.Visible]
+    if sheet is None or sheet == "*":
+        return (visible or list(titles))[: None if sheet else 1]
+    if isinstance(sheet, str) and (title := fit(sheet, titles)) in titles:
+        return [title]
+    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(titles):
+        return [titles[int(sheet) - 1]]
+    hint = suggest(sheet, titles)
+    raise SourceError(
+        f"{name} has no sheet {sheet!r}. Its sheets are {', '.join(map(repr, titles))}."
+        + (f" {hint}" if hint.startswith("Did") else "")
+    )
+
+
+def _titles(name: str, top: list[Numbered]) -> int:
+    """How many rows stand above the header: those with one cell filled, over a wider table."""
+    texts = [[text for text in map(_text, row) if text.strip()] for _, row in top]
+    count = next((n for n, cells in enumerate(texts) if not only_first_filled(cells)), 0)
+    if count:
+        gap = top[count][0] > top[count - 1][0] + 1
+        if (all if gap else any)(map(looks_like_data, texts[count])):
+            raise SourceError(
+                f"{name}: {brief(texts[count - 1][0])} may be the header or a title. If it is a "
+                f"title, set skip={top[count][0] - 1} (--skip). If it is the header, set "
+                f"skip={top[count - 1][0] - 1}."
+            )
+    return count
+
+
+def _is_filled(cell: object) -> bool:
+    return bool(cell.strip()) if type(cell) is str else cell is not None
+
+
+def _is_error(cell: object) -> bool:
+    return type(cell).__name__ == "CellError"
+
+
+def _whole(cells: Sequence[Any]) -> list[Any]:
+    """A workbook has only floats."""
+    return [
+        int(c) if type(c) is float and c.is_integer() and -_EXACT <= c <= _EXACT else c
+        for c in cells
+    ]
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None else cell.value if _is_error(cell) else str(_whole([cell])[0])
+
+
+def _joined(row: list[Any], separator: str) -> str:
+    return separator.join(map(_text, row))
+
+
+def _parsed(rows: list[Numbered], at: dict[str, int | None]) -> Parsed:
+    """A row with an error in a wanted cell fails."""
+    lines, cells = zip(*rows, strict=True)
+    columns = list(zip(*cells, strict=True))
+    data: dict[str, Column] = {}
+    errors: dict[int, str] = {}
+    for name, n in at.items():
+        column = Repeat(None, len(rows)) if n is None or n >= len(columns) else columns[n]
+        kinds = set(map(type, column))
+        data[name] = _whole(column) if float in kinds else column
+        if any(kind.__name__ == "CellError" for kind in kinds):
+            found = ((index, cell) for index, cell in enumerate(column) if _is_error(cell))
+            errors = {index: f"{name} holds the error {c.value}" for index, c in found} | errors
+    if not errors:
+        return Parsed(data, lines)
+    problems = [
+        Problem(
+            index - number,
+            lines[index],
+            invalid(f"{errors[index]}; fix the cell's formula", _joined(cells[index], "\t")),
+        )
+        for number, index in enumerate(sorted(errors))
+    ]
+    kept = [index for index in range(len(rows)) if index not in errors]
+    data = {name: [column[index] for index in kept] for name, column in data.items()}
+    return Parsed(data, [lines[index] for index in kept], problems, tuple(at))

@@ -1,0 +1,149 @@
+"""Workbooks, read and written. openpyxl and xlwt stand for other programs."""
+
+import datetime as dt
+import io
+import os
+from decimal import Decimal
+from pathlib import Path
+
+import openpyxl
+import pytest
+import xlwt
+from msoffcrypto.format.ooxml import OOXMLFile
+
+import fanfold as ff
+from fanfold.sinks import excel
+from fanfold.sources import expansion
+from tests.support import exactly, outcome
+
+TABLE = [{"id": 1, "name": "Ann"}, {"id": 2, "name": "Bo"}]
+ROWS = [["id", "name"], [1, "Ann"], [2, "Bo"]]
+
+
+def book(rows=ROWS, **more):
+    made = openpyxl.Workbook()
+    for title, each in {None: rows, **more}.items():
+        sheet = made.create_sheet(title) if title else made.active
+        for row in each:
+            sheet.append(row)
+    made.save("a.xlsx")
+    return "a.xlsx"
+
+
+def test_cells_keep_their_types():
+    cells = [7, 1.5, "007", True, None, dt.date(2024, 3, 1), dt.datetime(2024, 3, 1, 2, 3), 1e20]
+    [row] = ff.read(book([list("abcdefgh"), cells]))
+    assert exactly(list(row.values())) == exactly(cells)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["Staff"], *ROWS],
+        [[], ["Staff"], ["March"], [], *ROWS],
+        [[None, *row] for row in [[], *ROWS]],
+        [["Staff"], [], *[[None, *row] for row in ROWS]],
+        [[" id ", "name"], ROWS[1], [], [" "], ROWS[2]],
+    ],
+)
+def test_one_table_as_people_lay_it_out(rows):
+    assert ff.excel(book(rows)).to_list() == TABLE
+
+
+def test_a_doubtful_title_names_skip():
+    with pytest.raises(ff.SourceError, match="skip=1.*skip=0"):
+        ff.excel(book([["id"], [1, "late"]])).go()
+    assert ff.excel("a.xlsx", skip=0).to_list() == [{"id": 1, "column_2": "late"}]
+
+
+def test_field_names():
+    assert ff.excel(book(), field_names=["NAME", "x"]).head(1) == [{"NAME": "Ann", "x": None}]
+    assert ff.excel("a.xlsx", skip=2, header=False, field_names=["n"]).to_list() == [{"n": 2}]
+
+
+def test_an_error_cell_fails_its_row():
+    rows, bad, _ = outcome(ff.excel(book([[], *ROWS[:2], [3, "#N/A"], ["#REF!", "x"], ROWS[2]])))
+    assert rows == TABLE and [row["rejection_line"] for row in bad] == [4, 5]
+    assert "name holds the error #N/A" in bad[0]["rejection_reason"]
+
+
+def test_sheets():
+    book(Late=[["Name"], ["Cy"]], Empty=[])
+    assert ff.excel("a.xlsx", "late").head() == ff.excel("a.xlsx", 2).head() == [{"Name": "Cy"}]
+    assert ff.excel("a.xlsx", "*").to_list() == [*TABLE, {"name": "Cy"}]
+    with pytest.raises(ff.SourceError, match="'Sheet', 'Late', 'Empty'"):
+        ff.excel("a.xlsx", "March").go()
+
+
+def xls():
+    old = xlwt.Workbook()
+    sheet = old.add_sheet("one")
+    for number, row in enumerate(ROWS):
+        for column, cell in enumerate(row):
+            sheet.write(number, column, cell)
+    old.save("a.xls")
+    return "a.xls"
+
+
+def test_xls():
+    assert exactly(ff.read(xls()).to_list()) == exactly(TABLE)
+
+
+def test_passwords():
+    with (
+        open(book([*ROWS, *[[n, "x"] for n in range(300)]]), "rb") as f,
+        open("b.xlsx", "wb") as out,
+    ):
+        OOXMLFile(f).encrypt("sesame", out)
+    assert ff.excel("b.xlsx", password="sesame").head(2) == TABLE
+    for password, words in [(None, "password="), ("barley", "password for b.xlsx is wrong")]:
+        with pytest.raises(ff.SourceError, match=words):
+            ff.excel("b.xlsx", password=password).go()
+
+
+@pytest.mark.parametrize("make", [book, xls])
+@pytest.mark.parametrize("keep", [0, 2, 900, -600])
+def test_a_truncated_workbook_leaves_the_old_output(make, keep):
+    path = Path(make())
+    path.write_bytes(path.read_bytes()[:keep])
+    Path("out.csv").write_text("old")
+    with pytest.raises(ff.SourceError, match="cut short"):
+        ff.read(path).save("out.csv").go()
+    assert Path("out.csv").read_text() == "old"
+
+
+def test_a_workbook_that_expands_too_far(monkeypatch):
+    monkeypatch.setattr(expansion, "_ALWAYS", 0)
+    monkeypatch.setattr(expansion, "_RATIO", 1)
+    with pytest.raises(ff.SourceError, match="past the limit"):
+        ff.excel(book()).go()
+
+
+def test_what_is_written_reads_back():
+    same = ["=1+1", "http://a.example", "<r>&</r>", " é\x01\r\n", "007", 0.1 + 0.2, 3, False]
+    same += [dt.date(2024, 3, 1), dt.datetime(2024, 3, 1, 2, 3), dt.time(4, 5), dt.timedelta(2)]
+    changed = {10**16: str(10**16), Decimal("1.50"): 1.5, dt.date(1850, 1, 1): "1850-01-01"}
+    changed |= {float("inf"): "inf", (1, 2): "[1,2]"}
+    rows = [{"a": value} for value in [*same, *changed]] + [{"late": 1}]
+    ff.rows(iter(rows), block_size=2).save("a.xlsx").go()
+    *back, last = ff.read("a.xlsx")
+    assert exactly([row["a"] for row in back]) == exactly([*same, *changed.values()])
+    assert last == {"a": None, "late": 1}
+    sheet = openpyxl.load_workbook("a.xlsx").active
+    assert sheet["A1"].font.b and sheet.freeze_panes == "A2"
+    assert sheet["A2"].data_type == "s" and sheet["A3"].hyperlink is None
+    ff.rows(rows).save(ff.sinks.Excel(again := io.BytesIO())).go()
+    assert again.getvalue() == Path("a.xlsx").read_bytes()
+
+
+@pytest.mark.parametrize("value", ["x" * 32_768, "😀" * 16_384, "\ud800", object()], ids=range(4))
+def test_a_value_that_fits_no_cell_names_its_row(value):
+    with pytest.raises(ff.SinkError, match="line 2: a can't go in a cell"):
+        ff.rows([{"a": 1}, {"a": value}]).save("a.xlsx").go()
+    assert os.listdir() == []
+
+
+def test_too_many_rows(monkeypatch):
+    monkeypatch.setattr(excel, "MOST_ROWS", 1)
+    with pytest.raises(ff.SinkError, match="rows that a sheet holds"):
+        ff.rows(TABLE).save("a.xlsx").go()
