@@ -187,10 +187,10 @@ class Turns:
         if (current := self._current) is not None:
             current.close()
 
-    def start(self, plan: Plan, owner: str, *, warm: bool = False) -> Inflow:
+    def start(self, plan: Plan, owner: str) -> Inflow:
         """Bind and open the next one. Take its `parcels` before another starts."""
         self._current = inflow = Inflow(owner, self._context, goes_on=True)
-        inflow.context.handlers, inflow.context.warm = [], warm or self._context.warm
+        inflow.context.handlers = []
         try:
             inflow.bind(plan)
             if inflow.context.handlers:

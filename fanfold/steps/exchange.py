@@ -88,7 +88,7 @@ class Exchange(Step):
             reason = f"the function returned {brief(result)}; return a pipeline, or use inject"
             return Reject(reason, Category.SCRIPT_ERROR)
         try:
-            return self._turns.start(plan, self.name, warm=self._bytes > _WARM)
+            return self._turns.start(plan, self.name)
         except SourceError as error:
             if context.settings.debug:
                 raise
@@ -99,6 +99,7 @@ class Exchange(Step):
 
     def _read(self, inflow: Inflow, order: int, held: _Held) -> Iterator[Parcel]:
         self._bytes += inflow.size or 0
+        inflow.context.warm |= self._bytes > _WARM
         # Only a file is sure to give its rows soon. A sink must not run ahead of a limit.
         gathers = inflow.size is not None and not inflow.writes and not self._context.settings.debug
         with closing(self._turns.parcels(inflow)) as parcels:
