@@ -25,7 +25,7 @@ from fanfold.engine.step import Step
 from fanfold.pgp.gnupg import Key, Keyring
 from fanfold.pgp.janitor import janitor
 from fanfold.remote.base import as_file
-from fanfold.remote.urls import is_url, remote, shown
+from fanfold.remote.urls import Outbox, is_url, remote, shown
 from fanfold.sinks.output import FileSink, FileWriter, withdraw
 
 
@@ -111,12 +111,12 @@ class Encrypt(Step):
         suffix = ".asc" if self._armor else ".pgp"
         if self._to:
             path = os.path.join(self._to, _filename(row, file) + suffix)
-        elif isinstance(file, str | os.PathLike):
+        elif isinstance(file, str | os.PathLike) and not is_url(str(file)):
             path = str(file) + suffix
-            if is_url(path) and path.lower().startswith("http"):
-                raise UsageError(f"{self.name} needs to= for a file that is sent by HTTP.")
+        elif (url := Outbox.whole(str(file), context)) and "?" not in url:
+            path = url + suffix
         else:
-            raise UsageError(f"{self.name} needs to=, a folder, as {file} is not a local file.")
+            raise UsageError(f"{self.name} can't write beside {file}. Name a folder or URL in to=.")
         writer = _Ciphertext(path).writer(Schema(), context)
         sink = OpenSink(shown(path), writer, context.settings.debug)
         context.outlets.append(sink)

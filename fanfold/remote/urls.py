@@ -63,6 +63,14 @@ class Outbox:
         self._index, self._count = (seat.index, seat.count) if seat else (0, 1)
         self._file = self._part(self._index)
         context.claim(Path(self._file.name))
+        url = pattern.replace("{worker}", str(self._index))
+        context.shared[Outbox, shown(url)] = url
+
+    @staticmethod
+    def whole(name: str, context: Context) -> str | None:
+        """The URL, with its login, that a sink of this process shows as `name`."""
+        url: str | None = context.shared.get((Outbox, name))
+        return url
 
     def _part(self, index: int) -> RemoteFile:
         return remote(self._pattern.replace("{worker}", str(index)))

@@ -13,6 +13,7 @@ from fanfold.engine.schema import Schema
 from fanfold.engine.source import Reading, Source
 from fanfold.remote.login import Login
 from fanfold.remote.sftp import SftpFile
+from fanfold.sources.files import FILE_ROW, file_row
 from fanfold.sources.rows import RowsSource
 
 
@@ -31,22 +32,19 @@ class SshSource(Source):
         self.name = login.name
 
     def schema(self, context: Context) -> Schema:
-        return Schema(("file", "filename", "size", "modified"), open=False)
+        return FILE_ROW
 
     def open(self, context: Context) -> Reading:
         files = {file.path: file for wanted in self._wanted for file in wanted.find(context)}
         listing = RowsSource(
             [
-                {
-                    "file": file,
-                    "filename": posixpath.basename(path),
-                    "size": file.size,
-                    "modified": None
-                    if file.mtime is None
-                    else dt.datetime.fromtimestamp(file.mtime),
-                }
+                file_row(file, posixpath.basename(path), file.size or 0, _moment(file.mtime))
                 for path, file in files.items()
             ]
         )
         listing.name = self.name
         return listing.open(context)
+
+
+def _moment(seconds: float | None) -> dt.datetime | None:
+    return None if seconds is None else dt.datetime.fromtimestamp(seconds)
