@@ -12,7 +12,7 @@ from typing import Any
 
 import fanfold as ff
 from fanfold.bench.contest import Contest, Job
-from fanfold.cli.loading import load
+from fanfold.loading import load
 
 LOOP = "plain loop"
 

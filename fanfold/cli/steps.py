@@ -88,7 +88,7 @@ def _limit(p: ff.Pipeline, given: Given) -> ff.Pipeline:
 
 
 def _factory(p: ff.Pipeline, given: Given) -> ff.Pipeline:
-    from fanfold.cli.loading import load
+    from fanfold.loading import load
 
     if given.flag == "--collect":
         return p.collect(load(given.value))

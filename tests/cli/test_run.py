@@ -206,6 +206,34 @@ def test_the_sources_options(run):
     assert run("odd.dat", *options)[:2] == (0, "a,b\né\t1,2\n")
 
 
+def test_fixed_width_lines_through_a_program(run):
+    Path("in.dat").write_text("007ann  \n")
+    assert run("in.dat", "--columns", "id=1:3,name=4:5", "--through", "tr a-z 'A-Z'")[:2] == (
+        0,
+        "id,name\n007,ANN\n",
+    )
+    assert run("in.dat", "--columns", "id=1:3", "--separator", ";")[0] == 2
+    assert run("in.dat", "--columns", "id=1-3")[0] == 2
+
+
+def test_a_workbooks_sheet_and_password(run, monkeypatch):
+    import openpyxl
+    from msoffcrypto.format.ooxml import OOXMLFile
+
+    book = openpyxl.Workbook()
+    for row in (["n", "m"], [1, 2]):
+        (book["2024"] if "2024" in book else book.create_sheet("2024")).append(row)
+    book.save("in.xlsx")
+    for sheet in ("2024", "#2"):
+        assert run("in.xlsx", "--sheet", sheet, "--filter", "n == 1")[:2] == (0, "n,m\n1,2\n")
+    with open("in.xlsx", "rb") as plain, open("locked.xlsx", "wb") as locked:
+        OOXMLFile(plain).encrypt("sesame", locked)
+    monkeypatch.setenv("KEY", "sesame")
+    assert run("locked.xlsx", "--sheet", "#2", "--password-env", "KEY")[:2] == (0, "n,m\n1,2\n")
+    status, _, err = run("locked.xlsx", "--password-env", "sesame")
+    assert status == 2 and "sesame" not in err
+
+
 JOB = """
 from neighbour import SUFFIX
 
