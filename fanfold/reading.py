@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from fanfold import formats
+from fanfold.engine.compression import extensions
 from fanfold.engine.errors import UsageError
 from fanfold.engine.plan import Plan
 from fanfold.engine.schema import suggest
@@ -67,36 +68,58 @@ def csv(
 
 def json(
     source: Location,
-    *,
+    path: str | Sequence[str | int] | None = None,
+    include_root: bool = False,
+    header: bool = True,
     field_names: Sequence[str] | None = None,
+    *,
+    schema: Mapping[str, Any] | str | os.PathLike[str] | None = None,
     encoding: str = "utf-8-sig",
+    through: Sequence[str] | None = None,
     block_size: int | None = None,
 ) -> Pipeline:
     """Read a JSON array of objects, one at a time. A lone object is one row.
+
+    `path`, such as "data.items", leads to the records, and `include_root` puts the whole document
+    in each row's `_root`. Records may be arrays, under a first one of names unless `header` is
+    False. One that breaks `schema`, a JSON Schema or its path, is a failed row.
 
     >>> ff.json(io.BytesIO(b'[{"id": 1}, {"id": 2.5}]')).to_list()
     [{'id': 1}, {'id': 2.5}]
     """
     from fanfold.sources.json import JsonSource
+    from fanfold.sources.json_records import options
 
-    return Pipeline(Plan(JsonSource(source, field_names, encoding, block_size)))
+    rules = options(path, include_root, header, field_names, schema)
+    return Pipeline(Plan(JsonSource(Inputs(source, program=through), rules, encoding, block_size)))
 
 
 def jsonl(
     source: Location,
-    *,
+    path: str | Sequence[str | int] | None = None,
+    include_root: bool = False,
+    header: bool = True,
     field_names: Sequence[str] | None = None,
+    *,
+    schema: Mapping[str, Any] | str | os.PathLike[str] | None = None,
     encoding: str = "utf-8-sig",
+    through: Sequence[str] | None = None,
     block_size: int | None = None,
 ) -> Pipeline:
     r"""Read one JSON object a line. A line that can't be read is one failed row.
+
+    The options are those of `json`, with each line as a document.
 
     >>> ff.jsonl(io.BytesIO(b'{"id": 1}\n{"id": 2, "new": true}\n')).to_list()
     [{'id': 1}, {'id': 2, 'new': True}]
     """
     from fanfold.sources.json import JsonLinesSource
+    from fanfold.sources.json_records import options
 
-    return Pipeline(Plan(JsonLinesSource(source, field_names, encoding, block_size)))
+    rules = options(path, include_root, header, field_names, schema)
+    return Pipeline(
+        Plan(JsonLinesSource(Inputs(source, program=through), rules, encoding, block_size))
+    )
 
 
 def fixed_width(
@@ -167,11 +190,83 @@ def files(
     return Pipeline(Plan(FilesSource(roots, pattern, directory_pattern, depth, dates)))
 
 
+def parquet(source: Location, *, field_names: Sequence[str] | None = None) -> Pipeline:
+    """Read Parquet, a row group at a time. With `field_names`, only those columns are read."""
+    from fanfold.sources.header import check_field_names
+    from fanfold.sources.parquet import ParquetSource
+
+    names = check_field_names(field_names, header=True)
+    return Pipeline(Plan(ParquetSource(Inputs(source), names)))
+
+
+def archive(
+    source: Location,
+    pattern: Pattern | None = None,
+    *,
+    password: str | None = None,
+    max_size: int | None = None,
+) -> Pipeline:
+    """A file row for each file in a zip, tar or 7z archive. `.exchange(ff.read)` reads them.
+
+    An archive may expand to `max_size` bytes: by default 200 times its size, or 256 MiB if that
+    is more.
+    """
+    from fanfold.sources.archive import ArchiveSource
+
+    return Pipeline(Plan(ArchiveSource(Inputs(source), pattern, password, max_size)))
+
+
+def _read_member(row: Mapping[str, Any], format: str | None, options: dict[str, Any]) -> Pipeline:
+    if extensions(row["filename"])[0] in formats.ARCHIVES and not isinstance(
+        row["file"], os.PathLike
+    ):
+        raise UsageError(f"{row['file']} is an archive in an archive. Open it with ff.archive.")
+    return read(row, format=format, **options)
+
+
+def _container(
+    parts: Sequence[Any], format: str | None, options: dict[str, Any]
+) -> Pipeline | None:
+    """The rows of the files in folders or archives, if that is what these are."""
+    if all(isinstance(part, str | os.PathLike) and os.path.isdir(part) for part in parts):
+        lister: Any = files
+    elif format == "archive" or all(
+        extensions(Inputs(part).first_name)[0] in formats.ARCHIVES for part in parts
+    ):
+        lister, parts = archive, [parts]
+    else:
+        return None
+    if format == lister.__name__:
+        return _called(lister, parts, options)
+    own = inspect.signature(lister).parameters
+    listed = _called(lister, parts, {name: v for name, v in options.items() if name in own})
+    rest = {name: value for name, value in options.items() if name not in own}
+    return listed.exchange(lambda row: _read_member(row, format, rest))
+
+
+def _called(reader: Any, sources: Sequence[Any], options: dict[str, Any]) -> Pipeline:
+    own = getattr(reader, "__module__", "") == __name__
+    if options or reader is fixed_width:
+        signature = inspect.signature(reader)
+        try:
+            signature.bind(*sources, **options)
+        except TypeError as error:
+            known = list(signature.parameters)[1:]
+            for option in options.keys() - known:
+                hint = suggest(option, known)
+                raise UsageError(f"{reader.__name__} has no option {option!r}. {hint}") from None
+            raise UsageError(f"{reader.__name__}: {error}.") from None
+    if own or isinstance(found := reader(*sources, **options), Pipeline):
+        return reader(*sources, **options) if own else found  # type: ignore[no-any-return]
+    # Another package's reader may simply give rows. Each run asks for them again.
+    return rows(lambda: reader(*sources, **options))
+
+
 def read(source: Location, *, format: str | None = None, **options: Any) -> Pipeline:
     """Read a file in the format that its extension names, with that format's options.
 
     `format`, such as "jsonl", stands for the extension. Without it, standard input and an open
-    file with no such name are read as CSV.
+    file with no such name are read as CSV. A folder or an archive gives the rows of its files.
     """
     parts = source if isinstance(source, list | tuple) and source else [source]
     if any(map(is_table, parts)):
@@ -180,6 +275,8 @@ def read(source: Location, *, format: str | None = None, **options: Any) -> Pipe
         if len(parts) > 1 or format or options:
             raise UsageError("A table is read by itself, and takes none of a file's options.")
         return Pipeline(Plan(table_source(str(parts[0]))))
+    if (contents := _container(parts, format, options)) is not None:
+        return contents
     readers = set()
     for part in parts:
         stream = part == "-" or not isinstance(part, str | os.PathLike | Mapping)
@@ -187,9 +284,4 @@ def read(source: Location, *, format: str | None = None, **options: Any) -> Pipe
         readers.add(formats.reader(name, stream=stream and not format))
     if len(readers) > 1:
         raise UsageError("These files have different formats. Read each format by itself.")
-    reader = readers.pop()
-    known = list(inspect.signature(reader).parameters)[1:] if options else []
-    for option in options.keys() - known:
-        raise UsageError(f"{reader.__name__} has no option {option!r}. {suggest(option, known)}")
-    pipeline: Pipeline = reader(source, **options)
-    return pipeline
+    return _called(readers.pop(), [source], options)

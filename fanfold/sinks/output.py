@@ -18,7 +18,7 @@ from fanfold.engine.compression import extensions, through
 from fanfold.engine.context import Context, Seat
 from fanfold.engine.errors import SinkError, UsageError
 from fanfold.engine.sink import Destination, Writer
-from fanfold.engine.staging import StagedPath
+from fanfold.engine.staging import PrivateFolder, StagedPath
 from fanfold.remote.urls import Outbox, is_url, shown
 
 Target: TypeAlias = "str | os.PathLike[str] | IO[bytes] | IO[str]"
@@ -56,6 +56,8 @@ class FileWriter(Writer):
     """Stages, compresses and publishes. A format supplies `put`, and perhaps `end`."""
 
     file: IO[bytes]
+    _shared: Path | None = None
+    _folder: PrivateFolder | None = None
 
     def __init__(self, sink: FileSink, context: Context) -> None:
         self._sink, self._context, self.rows = sink, context, 0
@@ -75,6 +77,10 @@ class FileWriter(Writer):
         if not self.streaming and not self._outbox:
             self.replaces = Path(self.path).resolve()
             context.claim(self.replaces)
+
+    def share(self, folder: PrivateFolder, name: str) -> None:
+        """Stage in a folder that others use too: one each would hold a descriptor each."""
+        self._shared = folder.path / name
 
     def _part(self, index: int) -> str:
         return self._pattern.replace("{worker}", str(index))
@@ -114,9 +120,12 @@ class FileWriter(Writer):
         self._stage_in(final.parent)
 
     def _stage_in(self, parent: Path | None) -> None:
-        self._folder = self._context.folder(parent)
+        shared = self._shared
+        if shared is None or (parent and parent.stat().st_dev != shared.parent.stat().st_dev):
+            self._folder = self._context.folder(parent)
+            shared = self._folder.path / "new"
         #: The file that `commit` publishes.
-        self.staged = self._folder.path / "new"
+        self.staged = shared
         self._attach(self._stack.enter_context(self.staged.open("wb")))
 
     def _attach(self, file: IO[bytes]) -> None:
@@ -128,7 +137,7 @@ class FileWriter(Writer):
     def rewriting(self) -> Iterator[Callable[[int], bytes]]:
         """Start the staged file again. Gives a function that reads what it held."""
         self._stack.close()
-        old = self.staged.rename(self.staged.with_name("old"))
+        old = self.staged.rename(f"{self.staged}.old")
         self._attach(self._stack.enter_context(self.staged.open("wb")))
         with old.open("rb") as raw:
             yield (through(raw, self._compression, "rb") if self._compression else raw).read
@@ -160,7 +169,8 @@ class FileWriter(Writer):
                     os.chown(self.staged, *owner)
             self.staged.chmod(old.st_mode & 0o7777)
         self.staged.replace(self.replaces)
-        self._folder.remove()
+        if self._folder:
+            self._folder.remove()
         if "{worker}" in self._pattern and self._seat.index + 1 == self._seat.count:
             # An earlier run with more workers left these, and a glob would read them too.
             stale = map(self._part, itertools.count(self._seat.count))
@@ -170,7 +180,7 @@ class FileWriter(Writer):
     def abort(self) -> None:
         with suppress(OSError):
             self._stack.close()
-        if hasattr(self, "_folder"):
+        if self._folder:
             self._folder.remove()
         for folder in self._made:
             with suppress(OSError):

@@ -104,7 +104,7 @@ class FilesSource(Source):
         if not roots or not all(isinstance(root, str | os.PathLike) for root in roots):
             raise UsageError('ff.files takes one or more folders, as in ff.files("in", "late").')
         check_count("depth", depth)
-        self._roots = list(map(os.fspath, roots))
+        self._roots = [os.fspath(root) for root in roots]
         self._pattern, self._folders, self._depth, self._dates = pattern, folders, depth, dates
         self.name = ", ".join(self._roots)
 
@@ -131,7 +131,7 @@ class FilesSource(Source):
             yield from [start] if matches(self._pattern, start) else []
             return
         # Each folder's path, its path from the root, whether it is wanted, and those above it.
-        waiting = [(start, "", self._folders is None, (os.path.realpath(start),))]
+        waiting = [(start, "", self._folders is None, [os.path.realpath(start)])]
         while waiting:
             context.check()
             folder, inner, wanted, above = waiting.pop()
@@ -145,7 +145,7 @@ class FilesSource(Source):
                     real = os.path.realpath(entry)
                     if real not in above:  # a link may lead back up
                         fits = wanted or matches(self._folders, path)
-                        waiting.append((entry.path, f"{path}/", fits, (*above, real)))
+                        waiting.append((entry.path, f"{path}/", fits, [*above, real]))
 
     def _rows(self, paths: list[Path]) -> Iterator[Row | Reject]:
         for path in paths:

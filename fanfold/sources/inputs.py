@@ -8,7 +8,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
@@ -200,19 +200,27 @@ def chunks(input_: Input, context: Context) -> Iterator[bytes]:
 
 
 @contextmanager
-def seekable(input_: Input, context: Context) -> Iterator[IO[bytes]]:
+def seekable(input_: Input, context: Context, *, unpack: bool = True) -> Iterator[IO[bytes]]:
     """An input as a decompressed file that can seek: itself, or a copy that has no name."""
-    if input_.path and is_plain(input_.path):
+    if input_.path and (not unpack or is_plain(input_.path)):
         with input_.path.open("rb") as file:
             yield file
         return
     import tempfile
 
-    with tempfile.SpooledTemporaryFile(8 << 20, dir=context.settings.temp_dir) as copy:  # type: ignore[call-overload]
-        for data in chunks(input_, context):
+    with tempfile.SpooledTemporaryFile(8 << 20, dir=context.settings.temp_dir) as copy:  # type: ignore[arg-type]
+        for data in chunks(input_, context) if unpack else _as_stored(input_, context):
             copy.write(data)
         copy.seek(0)
         yield copy
+
+
+def _as_stored(input_: Input, context: Context) -> Iterator[bytes]:
+    file = input_.open()
+    with nullcontext() if input_.borrowed else file:
+        while data := file.read(1 << 20):
+            context.check()
+            yield data
 
 
 def is_plain(path: Path) -> bool:

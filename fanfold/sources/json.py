@@ -5,45 +5,42 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from fanfold.engine.batch import Row
 from fanfold.engine.bulk import Bulk
 from fanfold.engine.context import Context
-from fanfold.engine.errors import SourceError, brief, check_count
-from fanfold.engine.rejections import Reject, invalid
-from fanfold.engine.schema import Schema, fit
-from fanfold.engine.source import Block, Parsed, Problem, Reading, ReadyBlock, Source
-from fanfold.sources.header import check_field_names
-from fanfold.sources.inputs import Input, Inputs, Location, total_size
+from fanfold.engine.errors import SourceError, check_count
+from fanfold.engine.rejections import invalid
+from fanfold.engine.schema import Schema
+from fanfold.engine.source import Block, Parsed, Reading, Source
+from fanfold.sources.inputs import Input, Inputs, total_size
+from fanfold.sources.json_records import Rules, missing
+from fanfold.sources.records import ready, sifted
 from fanfold.sources.stream import LONGEST, TextStream, check_encoding
 
 _SPACE = re.compile(r"[ \t\r\n]*")
+_FIRST_LINE = re.compile(rb"\S[^\r\n]*")
+_OBJECT = msgspec.json.Decoder(dict).decode
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _LARGEST = 512 << 10  # JSON becomes Python objects of ten times its size
 _ENCODING = 'the bytes are not text in this encoding; name the right one, as in encoding="cp1252"'
 
 
 class _JsonFamily(Source):
-    def __init__(
-        self,
-        location: Location,
-        field_names: Sequence[str] | None,
-        encoding: str,
-        block_size: int | None,
-    ) -> None:
-        self._inputs, self._encoding, self._block_size = Inputs(location), encoding, block_size
-        self._fields = check_field_names(field_names, header=True)
-        self.name = self._inputs.name
+    def __init__(self, inputs: Inputs, rules: Rules, encoding: str, block_size: int | None) -> None:
+        self._inputs, self._encoding, self._block_size = inputs, encoding, block_size
+        self._rules, self.name = rules, inputs.name
         check_count("block_size", block_size)
         check_encoding(encoding)
 
     def schema(self, context: Context) -> Schema:
-        return Schema(self._fields or (), open=not self._fields)
+        fields, root = self._rules.fields or (), ("_root",) * self._rules.include_root
+        return Schema(fields + root, open=not fields)
 
     def open(self, context: Context) -> Reading:
         inputs = self._inputs.find(context)
@@ -59,35 +56,20 @@ class _JsonFamily(Source):
         raise NotImplementedError
 
 
-def _rows(records: Iterable[tuple[int, Any]], fields: tuple[str, ...] | None) -> Parsed:
-    """Rows from numbered values, each of which should be an object."""
-    rows: list[Row] = []
-    lines, problems = [], []
-    for line, value in records:
-        if type(value) is dict:
-            if fields:
-                value = {
-                    f: value[f] if f in value else value.get(fit(f, tuple(value))) for f in fields
-                }
-            rows.append(value)
-            lines.append(line)
-        elif isinstance(value, Reject):
-            problems.append(Problem(len(rows), line, value))
-        else:
-            verdict = invalid(f"expected a JSON object, found {brief(value)}", json.dumps(value))
-            problems.append(Problem(len(rows), line, verdict))
-    return Parsed(rows, lines, problems, fields or ())
-
-
 @dataclass(kw_only=True)
 class _LinesBlock(Block):
     data: Bulk
     line: int
-    fields: tuple[str, ...] | None
+    rules: Rules
 
     def parse(self) -> Parsed:
-        numbered = enumerate(self.data.data.splitlines(), self.line)
-        return _rows(((n, _decode(line)) for n, line in numbered if line.strip()), self.fields)
+        lines, rules = self.data.data.splitlines(), self.rules
+        if rules.plain and not rules.path:
+            with suppress(ValueError, msgspec.DecodeError, RecursionError):
+                return Parsed(list(map(_OBJECT, lines)), range(self.line, self.line + len(lines)))
+        values = ((n, _decode(line)) for n, line in enumerate(lines, self.line) if line.strip())
+        rows = ((n, row) for n, v in values for row in rules.rows_in(v, f"{self.source}, line {n}"))
+        return sifted(rows, rules.fields or ())
 
 
 def _decode(line: bytes) -> Any:
@@ -112,15 +94,21 @@ class JsonLinesSource(_JsonFamily):
     kind = "jsonl"
 
     def _blocks(self, stream: TextStream, context: Context) -> Iterator[Block]:
+        rules, first = self._rules, not self._rules.path
         for piece in stream.pieces(self._block_size):
+            data, line = piece.data, piece.line
+            if first and (found := _FIRST_LINE.search(data)):
+                first, place = False, f"{stream.name}, line {line}"
+                if headed := rules.headed(_decode(found[0]), place):
+                    rules, data = headed, data[: found.start()] + b" " + data[found.end() :]
             yield _LinesBlock(
                 source=stream.name,
-                span=piece.lines,
-                weight=len(piece.data),
+                span=len(data) if rules.path else piece.lines,
+                weight=len(data),
                 consumed=piece.consumed,
-                data=Bulk(piece.data),
-                line=piece.line,
-                fields=self._fields,
+                data=Bulk(data),
+                line=line,
+                rules=rules,
             )
 
 
@@ -130,22 +118,24 @@ class JsonSource(_JsonFamily):
     kind = "json"
 
     def _blocks(self, stream: TextStream, context: Context) -> Iterator[Block]:
-        document = _Document(stream)
+        document, rules = _Document(stream), self._rules
         records: list[tuple[int, Any]] = []
-        weight = 0
+        weight, first = 0, True
 
         def block() -> Block:
-            parsed = _rows(records, self._fields)
-            return ReadyBlock(
-                source=stream.name,
-                span=len(records),
-                weight=weight,
-                consumed=stream.consumed(),
-                parsed=parsed,
-            )
+            if rules.plain and all(type(value) is dict for _, value in records):
+                parsed = Parsed([value for _, value in records], [line for line, _ in records])
+            else:
+                parsed = rules.parsed(records, document.root)
+            return ready(stream.name, parsed, weight, consumed=stream.consumed())
 
         try:
-            for line, value, size in document.records():
+            for line, value, size in document.records(rules.path, rules.include_root):
+                if first:
+                    first = False
+                    if headed := rules.headed(value, f"{stream.name}, line {line}"):
+                        rules = headed
+                        continue
                 records.append((line, value))
                 weight += size
                 if weight >= (self._block_size or context.pace.size) or stream.stalled:
@@ -166,21 +156,53 @@ class _Document:
         self._decode = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode
         self._parse = json.JSONDecoder().raw_decode
         self._damaged = False
+        self.root: Any = None
 
-    def records(self) -> Iterator[tuple[int, Any, int]]:
-        while sign := self._peek():
-            if sign != "[":
+    def records(self, path: tuple[str, ...], keep_root: bool) -> Iterator[tuple[int, Any, int]]:
+        """Each record's line, value and size. With `keep_root`, the document is in `root`."""
+        while self._peek():
+            if keep_root:
+                if self.root is not None:
+                    raise self._error("include_root= needs a single document")
+                _, self.root, size = self._value()
+                self._at -= size  # the text is still held
+            yield from self._under(path)
+
+    def _under(self, path: tuple[str, ...]) -> Iterator[tuple[int, Any, int]]:
+        sign = self._peek()
+        if not path:
+            for _ in self._members("]") if sign == "[" else [0]:
                 yield self._value()
-                continue
-            self._at += 1
-            sign = self._peek()
-            while sign != "]":
-                yield self._value()
-                if (sign := self._peek()) == ",":
-                    self._at += 1
-                elif sign != "]":
-                    raise self._error("expected , or ]" if sign else "the file is cut short")
-            self._at += 1
+            return
+        keys: list[str] = []
+        found = False
+        for index in self._members("]" if sign == "[" else "}") if sign in ("[", "{") else ():
+            key = str(index)
+            if sign == "{":
+                keys.append(key := self._value()[1])
+                if not isinstance(key, str) or self._peek() != ":":
+                    raise self._error("expected a name and a colon")
+                self._at += 1
+            if key == path[0]:
+                found = True
+                yield from self._under(path[1:])
+            else:
+                self._value()
+        if not found:
+            raise SourceError(f"{self._stream.name}: {missing(path[0], keys)}")
+
+    def _members(self, close: str) -> Iterator[int]:
+        """Stop before each member of an array or object, for the caller to read it."""
+        self._at += 1
+        sign, index = self._peek(), 0
+        while sign != close:
+            yield index
+            index += 1
+            if (sign := self._peek()) == ",":
+                self._at += 1
+            elif sign != close:
+                raise self._error(f"expected , or {close}" if sign else "the file is cut short")
+        self._at += 1
 
     def _more(self) -> bool:
         stream = self._stream
@@ -207,7 +229,8 @@ class _Document:
                 return self._text[self._at : self._at + 1]
 
     def _value(self) -> tuple[int, Any, int]:
-        self._peek()
+        if not self._peek():
+            raise self._error("the file is cut short")
         while True:
             try:
                 value, end = self._parse(self._text, self._at)

@@ -1,0 +1,208 @@
+"""JSON's options, Parquet, archives, `through=`, a file for each value, and added formats."""
+
+import datetime as dt
+import gzip
+import io
+import json
+import os
+import shutil
+import sys
+import tarfile
+import tomllib
+import zipfile
+from decimal import Decimal
+from pathlib import Path
+
+import py7zr
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import fanfold as ff
+from tests.support import ROOT, exactly, outcome
+
+TABLE = [{"id": 1, "name": "Ann"}, {"id": 2, "name": "Bo"}]
+ARRAYS = [["id", "name"], [1, "Ann"], [2, "Bo"]]
+
+
+def source(*documents):
+    return io.BytesIO("\n".join(map(json.dumps, documents)).encode())
+
+
+@pytest.mark.parametrize("read", [ff.json, ff.jsonl])
+@pytest.mark.parametrize("records", [TABLE, ARRAYS])
+def test_a_path_into_json(read, records):
+    document = {"before": [{"a": "]"}], "data": [0, {"items": records}], "after": 1}
+    assert read(source(document), "data.1.items").to_list() == TABLE
+    rooted = read(source(document), ["data", 1, "items"], include_root=True).to_list()
+    assert rooted == [row | {"_root": document} for row in TABLE]
+    with pytest.raises(ff.Error, match="Did you mean 'data'"):
+        read(source(document), "date").go()
+
+
+@pytest.mark.parametrize("block_size", [1, None])
+def test_arrays_of_arrays(block_size):
+    for read, file in [(ff.json, source([*ARRAYS, [3]])), (ff.jsonl, source(*ARRAYS, [3]))]:
+        rows, [bad], _ = outcome(read(file, block_size=block_size))
+        assert (rows, bad["rejection_raw"]) == (TABLE, "[3]")
+    assert bad["rejection_line"] == 4
+    assert ff.json(source([[1, 2]]), header=False, field_names=["a"]).to_list() == [{"a": 1}]
+    with pytest.raises(ff.SourceError, match="header=False"):
+        ff.json(source([[1, 2]])).go()
+
+
+def test_a_json_schema():
+    schema = {"properties": {"id": {"maximum": 1}}}
+    rows, [bad], _ = outcome(ff.jsonl(source(*TABLE), schema=schema))
+    assert rows == TABLE[:1] and "id breaks the schema" in bad["rejection_reason"]
+    with pytest.raises(ff.UsageError, match="schema="):
+        ff.json("a.json", schema={"type": 7})
+
+
+def test_through():
+    Path("a.csv.gz").write_bytes(gzip.compress(b"a\nx\n"))
+    assert ff.read("a.csv.gz", through=["tr", "x", ";"], separator=",").to_list() == [{"a": ";"}]
+    with pytest.raises(ff.SourceError, match="(?s)status 3.*no good"):
+        ff.csv("a.csv.gz", through=["sh", "-c", "cat; echo no good >&2; exit 3"]).go()
+    Path("a.csv.gz").write_bytes(gzip.compress(b"a\nx\n")[:-3])
+    with pytest.raises(ff.SourceError, match="cut short"):
+        ff.csv("a.csv.gz", through=["cat"]).go()
+
+
+def test_parquet_keeps_values():
+    row = {"s": "007", "i": 2**62, "f": 0.1, "b": True, "d": dt.date(2024, 3, 1), "x": b"\0"}
+    row |= {"t": dt.datetime(2024, 3, 1, 2), "m": Decimal("1.50"), "n": {"k": [1, None]}}
+    rows = [dict.fromkeys(row), row]
+    ff.rows(rows, block_size=1).save("a.parquet").go()
+    assert pq.read_table("a.parquet").to_pylist() == rows
+    for file in ("a.parquet", io.BytesIO(Path("a.parquet").read_bytes())):
+        assert exactly(ff.parquet(file).to_list()) == exactly(rows)
+    assert ff.parquet("a.parquet", field_names=["I", "z"]).to_list()[1] == {"I": 2**62, "z": None}
+
+
+def test_parquet_types_and_bytes_do_not_depend_on_blocks():
+    rows = [
+        {"a": 1, "d": dt.date(2024, 3, 1)},
+        {"a": 2.5, "d": dt.datetime(2024, 3, 1, 2)},
+        {"z": "x"},
+    ]
+    for size in (1, 9):
+        ff.rows(iter(rows), block_size=size).save(f"{size}.parquet").go()
+        with pytest.raises(ff.SinkError, match="line 2.*a: .*int64 and string"):
+            ff.rows([{"a": 1}, {"a": "x"}], block_size=size).save("bad.parquet").go()
+    assert Path("1.parquet").read_bytes() == Path("9.parquet").read_bytes()
+    assert ff.read("1.parquet").head(1) == [{"a": 1.0, "d": dt.datetime(2024, 3, 1), "z": None}]
+
+
+def test_large_parquet_through_workers():
+    table = pa.table({"n": range(60_000), "s": ["é"] * 60_000})
+    pq.write_table(table, "a.parquet", row_group_size=7000)
+    ff.read("a.parquet").spread(lambda p: p, workers=2).save("b.parquet").go()
+    assert pq.read_table("b.parquet").equals(table)
+
+
+def test_nanoseconds_are_not_lost():
+    pq.write_table(pa.table({"t": pa.array([0, 1], pa.timestamp("ns"))}), "a.parquet")
+    times = [row["t"] for row in ff.read("a.parquet")]
+    assert times == [dt.datetime(1970, 1, 1), "1970-01-01T00:00:00.000000001"]
+
+
+def packed(name, password=None):
+    files = {"in/a.csv": b"n\n1\n", "empty.csv": b"", "b.CSV": b"n\nx\n", "__MACOSX/._a.csv": b"?"}
+    if name.endswith("parquet"):
+        ff.rows(TABLE).save(name).go()
+    elif name.endswith("zip"):
+        with zipfile.ZipFile(name, "w") as archive:
+            for path, data in files.items():
+                archive.writestr(path, data)
+    elif name.endswith("7z"):
+        with py7zr.SevenZipFile(name, "w", password=password) as archive:
+            for path, data in files.items():
+                archive.writestr(data, path)
+    else:
+        with tarfile.open(name, "w:gz" if name.endswith("gz") else "w") as archive:
+            for path, data in files.items():
+                info = tarfile.TarInfo(path)
+                info.size = len(data)
+                archive.addfile(info, io.BytesIO(data))
+    return Path(name)
+
+
+@pytest.mark.parametrize("small", [0, 100])
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz", "a.7z"])
+def test_archives(name, small, monkeypatch):
+    monkeypatch.setattr("fanfold.sources.archive._SMALL", small)
+    rows, [bad], _ = outcome(ff.read(packed(name)).as_int("n"))
+    assert (rows, bad["rejection_source"]) == ([{"n": 1}], f"{name}/b.CSV")
+    [row] = ff.archive(io.BytesIO(Path(name).read_bytes()), "a.*")
+    assert (row["filename"], row["size"], os.listdir()) == ("a.csv", 4, [name])
+    with pytest.raises(ff.SourceError, match="past the limit.*max_size="):
+        ff.archive(name, max_size=5).go()
+
+
+@pytest.mark.parametrize(
+    ("name", "keep"),
+    [
+        ("a.zip", -9),
+        ("a.tar", 1024),
+        ("a.tar", 1100),
+        ("a.tgz", -3),
+        ("a.7z", -9),
+        ("a.parquet", -9),
+    ],
+)
+def test_a_truncated_file_leaves_the_old_output(name, keep):
+    Path(name).write_bytes(packed(name).read_bytes()[:keep])
+    Path("out.csv").write_text("old")
+    with pytest.raises(ff.SourceError, match="cut short"):
+        ff.read(name).save("out.csv").go()
+    assert Path("out.csv").read_text() == "old"
+
+
+def test_an_archive_with_a_password():
+    assert ff.read(packed("a.7z", "sesame"), password="sesame").head(1) == [{"n": "1"}]
+    for password, words in [(None, "password="), ("barley", "is wrong")]:
+        with pytest.raises(ff.SourceError, match=words):
+            ff.archive("a.7z", password=password).go()
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_file_for_each_value(kind, monkeypatch):
+    monkeypatch.setattr("fanfold.sinks.split._OPEN", 2)
+    keys = ["US", "../up", "/etc", "", "..", "{worker}", "a", "b", "c", "d", "e"]
+    rows = [{"k": keys[n % len(keys)], "n": str(n)} for n in range(40)]
+    stats = ff.rows(rows, block_size=7).save(f"out/{{k}}/all.{kind}").go()
+    assert os.listdir() == ["out"] and len(os.listdir("out")) == len(keys)
+    for key, result in zip(keys, stats.results, strict=True):
+        assert ff.read(result).to_list() == [row for row in rows if row["k"] == key]
+
+
+def test_a_failed_split_leaves_nothing():
+    with pytest.raises(ff.SinkError, match="too long"):
+        ff.rows([{"k": "a"}, {"k": "x" * 300}]).save(ff.sinks.Csv("out/{k}.csv")).go()
+    with pytest.raises(ff.ColumnError, match="'key'"):
+        ff.rows(iter([{"k": 1}])).save("out/{key}.csv").go()
+    assert os.listdir() == []
+
+
+def test_formats_from_another_package(monkeypatch):
+    example = ROOT / "examples/markdown_sink"
+    project = tomllib.loads((example / "pyproject.toml").read_text())["project"]
+    sink = project["entry-points"]["fanfold.sinks"]["md"]
+    Path("site/added-1.dist-info").mkdir(parents=True)
+    Path("site/added-1.dist-info/METADATA").write_text("Name: added\n")
+    Path("site/added-1.dist-info/entry_points.txt").write_text(
+        f"[fanfold.sinks]\nmd = {sink}\n[fanfold.sources]\nwords = added_words:read\n"
+    )
+    Path("site/added_words.py").write_text("def read(path):\n    yield {'w': open(path).read()}\n")
+    shutil.copy(example / "fanfold_markdown.py", "site")
+    monkeypatch.syspath_prepend(os.path.abspath("site"))
+    Path("a.words").write_text("a|b")
+    ff.read("a.words").save("out.MD").go()
+    assert Path("out.MD").read_text() == "| w |\n|---|\n| a\\|b |\n"
+
+
+def test_a_missing_extra_gives_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(ff.UsageError, match=r'pip install "\.\[parquet\]"'):
+        ff.rows(TABLE).save("a.parquet").go()
