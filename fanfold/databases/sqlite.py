@@ -225,7 +225,7 @@ def interruptible(raw: Any) -> Iterator[None]:
         yield
     except Exception as error:
         # The driver swallows what the handler raised, and reports only this.
-        if getattr(getattr(error, "orig", None), "sqlite_errorname", "") == "SQLITE_INTERRUPT":
+        if getattr(getattr(error, "orig", error), "sqlite_errorname", "") == "SQLITE_INTERRUPT":
             raise KeyboardInterrupt from None
         raise
     finally:

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -20,6 +20,7 @@ from fanfold.remote.base import pieces
 #: A key's file, or its content.
 Key: TypeAlias = "str | bytes | os.PathLike[str]"
 
+_HELD = 8 << 20  # bytes of plain text that may wait in memory for the integrity check
 _OPTIONS = (
     *("--batch", "--no-tty", "--no-options", "--status-fd=2", "--trust-model=always"),
     *("--disable-dirmngr", "--no-auto-check-trustdb", "--no-random-seed-file"),
@@ -60,7 +61,7 @@ class Keyring:
         command = ["gpg", "--homedir", str(self.home), *_OPTIONS, *arguments]
         english = os.environ | {"LC_ALL": "C"}
         with tempfile.TemporaryFile() as log:
-            process = subprocess.Popen(command, stderr=log, env=english, bufsize=0, **streams)
+            process = subprocess.Popen(command, stderr=log, env=english, **streams)
 
             def messages() -> str:
                 process.wait()
@@ -131,26 +132,29 @@ class Keyring:
     ) -> Generator[bytes, None, None]:
         """The plain text of a real file.
 
-        Integrity is known only at a message's end, so a first pass checks it and keeps nothing.
+        Integrity is known only at a message's end, so a long one is decrypted twice.
         """
-        for output in (subprocess.DEVNULL, subprocess.PIPE):
-            os.lseek(source.fileno(), 0, os.SEEK_SET)
-            with ExitStack() as stack:
-                secret, writer = os.pipe()
-                stack.callback(os.close, secret)
-                os.write(writer, f"{passphrase or ''}\n".encode())
-                os.close(writer)
-                arguments = ["--pinentry-mode=loopback", f"--passphrase-fd={secret}"]
-                arguments += ["--skip-verify", "--decrypt"]
-                process, messages = stack.enter_context(
-                    self._gpg(*arguments, stdin=source, stdout=output, pass_fds=[secret])
-                )
-                if process.stdout is not None:
-                    yield from pieces(process.stdout)
+        held, size = [], 0
+        for piece in self._pass(source, name, passphrase):
+            size += len(piece)
+            if size <= _HELD:
+                held.append(piece)
+        yield from held if size <= _HELD else self._pass(source, name, passphrase)
+
+    def _pass(self, source: IO[bytes], name: str, passphrase: str | None) -> Iterator[bytes]:
+        os.lseek(source.fileno(), 0, os.SEEK_SET)
+        secret, writer = os.pipe()
+        with open(secret, "rb"):
+            os.write(writer, f"{passphrase or ''}\n".encode())
+            os.close(writer)
+            arguments = ["--pinentry-mode=loopback", f"--passphrase-fd={secret}", "--skip-verify"]
+            streams = {"stdin": source, "stdout": subprocess.PIPE, "pass_fds": [secret]}
+            with self._gpg(*arguments, "--decrypt", **streams) as (process, messages):
+                yield from pieces(process.stdout)
                 told = messages()
-            # gpg also "decrypts" a message that was never encrypted.
-            if process.returncode or "\n[GNUPG:] DECRYPTION_OKAY" not in told:
-                raise SourceError(f"Could not decrypt {name}: {_why(told)}")
+        # gpg also "decrypts" a message that was never encrypted.
+        if process.returncode or "\n[GNUPG:] DECRYPTION_OKAY" not in told:
+            raise SourceError(f"Could not decrypt {name}: {_why(told)}")
 
 
 def _why(told: str) -> str:

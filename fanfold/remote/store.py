@@ -40,9 +40,8 @@ class StoreFile(RemoteFile):
             need("s3fs", "s3")
         fsspec = need("fsspec", "s3")
         try:
-            # A listing that was kept would hide what has changed since an earlier run.
-            options = {"use_listings_cache": False} if self._scheme in _COMMITTING else {}
-            store, path = fsspec.url_to_fs(self._scheme + self._url[len(self._scheme) :], **options)
+            store, path = fsspec.url_to_fs(self._scheme + self._url[len(self._scheme) :])
+            store.invalidate_cache()  # a listing that was kept would hide what has changed
             yield store, self._path or path
         except Error:
             raise

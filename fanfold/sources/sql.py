@@ -89,6 +89,9 @@ class _Query:
             self._stack.callback(self._result.close)
             if not self._result.returns_rows:
                 raise SourceError(f"The query on {source.name} gives no rows. Give a SELECT.")
+        # SQLAlchemy does nothing for such a query's rows but wrap them, which takes time.
+        direct = self._is_sqlite and isinstance(source.query, str)
+        self._rows: Any = self._result.cursor if direct else self._result
         self.names = tuple(column_names(list(self._result.keys())))
         self._parts: Iterator[list[list[Any]]] = self._fetch()
 
@@ -136,7 +139,7 @@ class _Query:
         columns: list[list[Any]] = [[] for _ in self.names]
         while len(columns[0]) < self._count:
             with self._waiting():
-                rows = self._result.fetchmany(min(self._count, _SLICE))
+                rows = self._rows.fetchmany(min(self._count, _SLICE))
             if not rows:
                 break
             for column, cells in zip(columns, zip(*rows, strict=True), strict=True):

@@ -141,6 +141,15 @@ def test_no_row_comes_from_a_message_that_is_not_intact(keys, damage):
         decrypted("a.csv.pgp", keys.bob_secret).head(1)
 
 
+def test_a_long_message_streams_and_is_checked_first(keys):
+    whole = keys.gpg("-z0", "-r", "bob", "-e", input=b"n\n" + (b"x" * 99_999 + b"\n") * 100)
+    Path("a.csv.pgp").write_bytes(whole)
+    assert decrypted("a.csv.pgp", keys.bob_secret).go().loaded == 100
+    Path("a.csv.pgp").write_bytes(whole[:-99])
+    with pytest.raises(ff.Error, match="cut short"):
+        decrypted("a.csv.pgp", keys.bob_secret).head(1)
+
+
 def test_a_wrong_key_or_passphrase(keys):
     Path("a.csv.pgp").write_bytes(keys.gpg("-r", "ann", "-e", input=CSV))
     Path("out.csv").write_text("old")
