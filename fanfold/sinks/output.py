@@ -17,8 +17,9 @@ from fanfold.engine.batch import Batch, Row
 from fanfold.engine.compression import extensions, through
 from fanfold.engine.context import Context, Seat
 from fanfold.engine.errors import SinkError, UsageError
+from fanfold.engine.folders import Folder
 from fanfold.engine.sink import Destination, Writer
-from fanfold.engine.staging import PrivateFolder, StagedPath
+from fanfold.engine.staging import StagedPath
 from fanfold.remote.urls import Outbox, is_url, shown
 
 Target: TypeAlias = "str | os.PathLike[str] | IO[bytes] | IO[str]"
@@ -57,7 +58,7 @@ class FileWriter(Writer):
 
     file: IO[bytes]
     _shared: Path | None = None
-    _folder: PrivateFolder | None = None
+    _folder: Folder | None = None
 
     def __init__(self, sink: FileSink, context: Context) -> None:
         self._sink, self._context, self.rows = sink, context, 0
@@ -78,7 +79,7 @@ class FileWriter(Writer):
             self.replaces = Path(self.path).resolve()
             context.claim(self.replaces)
 
-    def share(self, folder: PrivateFolder, name: str) -> None:
+    def share(self, folder: Folder, name: str) -> None:
         """Stage in a folder that others use too: one each would hold a descriptor each."""
         self._shared = folder.path / name
 

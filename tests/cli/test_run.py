@@ -300,3 +300,16 @@ def test_help_has_an_example_imports_little_and_matches_the_docs():
     page = (ROOT / "docs/command-line.md").read_text()
     flags = {word.strip(",") for word in done.stdout.split() if word.startswith("--")}
     assert {flag for flag in flags if flag not in page} == set()
+
+
+def test_records_inside_a_json_document(run):
+    Path("in.json").write_text('{"items": [{"n": 1}, {"n": "x"}]}')
+    Path("schema.json").write_text('{"properties": {"n": {"type": "integer"}}}')
+    options = ["--path", "items", "--schema", "schema.json", "--max-errors", "1", "--include-root"]
+    out = run("in.json", *options, "--add", "of=len(_root['items'])", "--remove", "_root")[1]
+    assert out == "n,of\n1,2\n"
+
+
+def test_parquet_out_and_in(run):
+    assert run("in.csv", "--as-decimal", "price", "-o", "out.parquet")[0] == 0
+    assert run("out.parquet")[:2] == (0, ORDERS)

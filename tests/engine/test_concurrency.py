@@ -68,7 +68,7 @@ def test_a_slow_block_bounds_the_reorder_buffer():
 
 
 @pytest.mark.parametrize("spread", [False, True])
-@pytest.mark.parametrize("kind", ["iterable", "async", "jsonl"])
+@pytest.mark.parametrize("kind", ["csv", "iterable", "async", "jsonl"])
 def test_a_slow_sources_rows_flow_on(kind, spread):
     got = []
 
