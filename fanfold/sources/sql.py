@@ -57,11 +57,9 @@ class SqlSource(Source):
             while start < count:
                 fitting = max(context.pace.least_rows, context.pace.size // query.row_bytes)
                 stop = min(count, start + fitting)
-                data = {
-                    n: column[start:stop] for n, column in zip(query.names, columns, strict=True)
-                }
                 span = stop - start
-                parsed = Parsed(dict(data), range(line, line + span))
+                part = columns if span == count else [column[start:stop] for column in columns]
+                parsed = Parsed(dict(zip(query.names, part, strict=True)), range(line, line + span))
                 weight = span * query.row_bytes
                 yield ReadyBlock(source=self.name, span=span, weight=weight, parsed=parsed)
                 start, line = stop, line + span
