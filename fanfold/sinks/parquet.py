@@ -69,7 +69,7 @@ class _ParquetWriter(TableWriter):
 
     def end(self) -> None:
         pa = _pa()
-        schema = pa.schema([(str(n), self._types.get(n, pa.string())) for n in self.names])
+        schema = pa.schema([(str(n), self._types.get(n, pa.large_string())) for n in self.names])
         with need("pyarrow.parquet", "parquet").ParquetWriter(
             self.file, schema, compression=self._sink.compression, write_page_checksum=True
         ) as writer:
@@ -99,7 +99,7 @@ def _group_rows(table: Any) -> int:
     if table.nbytes <= _GROUP_BYTES:
         return count
     pa, compute = _pa(), need("pyarrow.compute", "parquet")
-    texts = [c for c in table.columns if c.type in (pa.string(), pa.binary())]
+    texts = [c for c in table.columns if c.type in (pa.large_string(), pa.binary())]
     sizes = [compute.binary_length(c[:count]).fill_null(0).cast(pa.int64()) for c in texts]
     if not sizes:
         return count
@@ -120,7 +120,7 @@ def _type_of(column: Column) -> Any:
         column = column.drop_nulls().head(1).to_list()
     values = _plain(column)
     kinds = set(map(type, values)) - {type(None)}
-    simple = {str: pa.string(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
+    simple = {str: pa.large_string(), float: pa.float64(), bool: pa.bool_(), bytes: pa.binary()}
     simple |= {dt.date: pa.date32(), dt.timedelta: pa.duration("us")}
     found = [
         simple.get(kind) or _type_for(kind, [v for v in values if type(v) is kind])

@@ -5,10 +5,10 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -21,11 +21,14 @@ from fanfold.engine.source import Block, Parsed, Reading, Source
 from fanfold.sources.inputs import Input, Inputs, total_size
 from fanfold.sources.json_records import Rules, missing
 from fanfold.sources.records import ready, sifted
-from fanfold.sources.stream import LONGEST, TextStream, check_encoding
+from fanfold.sources.stream import LONGEST, TextStream, check_encoding, count_byte
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _FIRST_LINE = re.compile(rb"\S[^\r\n]*")
 _OBJECT = msgspec.json.Decoder(dict).decode
+_START = re.compile(r'\{\s*"[^"]*"')
+_ITEMS = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_OBJECTS = msgspec.json.Decoder(list[dict[str, Any]]).decode
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _LARGEST = 512 << 10  # JSON becomes Python objects of ten times its size
 _ENCODING = 'the bytes are not text in this encoding; name the right one, as in encoding="cp1252"'
@@ -70,6 +73,39 @@ class _LinesBlock(Block):
         values = ((n, _decode(line)) for n, line in enumerate(lines, self.line) if line.strip())
         rows = ((n, row) for n, v in values for row in rules.rows_in(v, f"{self.source}, line {n}"))
         return sifted(rows, rules.fields or ())
+
+
+class _Run(NamedTuple):
+    """Some of an array's items, as an array of their own."""
+
+    data: bytes
+    items: int
+
+
+class _ItemsBlock(_LinesBlock):
+    def parse(self) -> Parsed:
+        items: list[Any] = _ITEMS(self.data.data)
+        lines = self._lines(items)
+        if self.rules.plain:
+            with suppress(ValueError, msgspec.DecodeError, RecursionError):
+                return Parsed(_OBJECTS(self.data.data), lines)
+        return self.rules.parsed(zip(lines, map(_decode, map(bytes, items)), strict=True))
+
+    def _lines(self, items: list[Any]) -> Sequence[int]:
+        """The line on which each item starts."""
+        data, line = self.data.data, self.line
+        ends = count_byte(data, b"\n")
+        if not ends:
+            return [line] * len(items)
+        if ends == len(items) - 1 and b",\n".join(items) == data[1:-1]:
+            return range(line, line + len(items))
+        lines, at, counted = [], 1, 0
+        for item in map(bytes, items):
+            start = data.index(item[0], at)
+            line += data.count(b"\n", counted, start)
+            lines.append(line)
+            counted, at = start, start + len(item)
+        return lines
 
 
 def _decode(line: bytes) -> Any:
@@ -131,6 +167,22 @@ class JsonSource(_JsonFamily):
 
         try:
             for line, value, size in document.records(rules.path, rules.include_root):
+                if not rules.include_root:
+                    document.run_size = self._block_size or context.pace.size
+                if type(value) is _Run:
+                    if records:
+                        yield block()
+                        records, weight = [], 0
+                    yield _ItemsBlock(
+                        source=stream.name,
+                        span=value.items,
+                        weight=size,
+                        consumed=stream.consumed(),
+                        data=Bulk(value.data),
+                        line=line,
+                        rules=rules,
+                    )
+                    continue
                 if first:
                     first = False
                     if headed := rules.headed(value, f"{stream.name}, line {line}"):
@@ -157,6 +209,8 @@ class _Document:
         self._parse = json.JSONDecoder().raw_decode
         self._damaged = False
         self.root: Any = None
+        self.run_size = 0  #: the most text to give as a `_Run`
+        self._tried = 0  # up to here, no run was found
 
     def records(self, path: tuple[str, ...], keep_root: bool) -> Iterator[tuple[int, Any, int]]:
         """Each record's line, value and size. With `keep_root`, the document is in `root`."""
@@ -171,8 +225,8 @@ class _Document:
     def _under(self, path: tuple[str, ...]) -> Iterator[tuple[int, Any, int]]:
         sign = self._peek()
         if not path:
-            for _ in self._members("]") if sign == "[" else [0]:
-                yield self._value()
+            for index in self._members("]") if sign == "[" else [0]:
+                yield (index and self._run()) or self._value()
             return
         keys: list[str] = []
         found = False
@@ -190,6 +244,29 @@ class _Document:
                 self._value()
         if not found:
             raise SourceError(f"{self._stream.name}: {missing(path[0], keys)}")
+
+    def _run(self) -> tuple[int, _Run, int] | None:
+        """Many items at once, up to one that starts as this one does.
+
+        The cut is a guess. That the text before it parses as whole items proves it right.
+        """
+        self._peek()
+        text, at = self._text, self._at
+        if not self.run_size or at < self._tried or not (start := _START.match(text, at)):
+            return None
+        self._tried = min(len(text), at + self.run_size)
+        items = text[at : max(at, text.rfind(start[0], at, self._tried))].rstrip(" \t\r\n")
+        if not items.endswith(","):
+            return None
+        try:
+            data = f"[{items[:-1]}]".encode()
+            count = len(_ITEMS(data))
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            return None
+        line = self._line_here()
+        self._at += len(items) - 1
+        self._tried = 0
+        return line, _Run(data, count), len(items)
 
     def _members(self, close: str) -> Iterator[int]:
         """Stop before each member of an array or object, for the caller to read it."""
@@ -209,7 +286,8 @@ class _Document:
         if stream.ended:
             return False
         self._line_here()
-        stream.fill(max(1 << 16, len(self._text) - self._at))
+        stream.fill(max(1 << 16, self.run_size, len(self._text) - self._at))
+        self._tried = 0
         self._text = self._text[self._at :] + self._decode(
             stream.data[stream.start :], stream.ended
         )

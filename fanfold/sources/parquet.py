@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.columns import Column, Repeat, from_series
 from fanfold.engine.context import Context
@@ -16,6 +16,9 @@ from fanfold.engine.source import Block, Parsed, Reading, Source
 from fanfold.sources.header import column_names, own_fields, positions, union
 from fanfold.sources.inputs import Input, Inputs, is_plain, seekable, total_size, undamaged
 from fanfold.sources.records import ready
+
+if TYPE_CHECKING:
+    import polars
 
 _KIND = "a Parquet file"
 _LARGEST_GROUP, _BLOCKS = 32 << 20, 16  # a group above either is cut up by the producer
@@ -139,6 +142,22 @@ class _Group(Block):
             return self.shape.parsed(table, self.line)
 
 
+def _series(array: Any) -> polars.Series:
+    """By Arrow's C interface: given the array itself, Polars imports pyarrow.compute."""
+    stream = (
+        array if hasattr(array, "chunks") else need("pyarrow", "parquet").chunked_array([array])
+    )
+    return pl.Series(_Exported(stream))
+
+
+class _Exported:
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._array.__arrow_c_stream__(requested_schema)
+
+
 def _column(array: Any, use_polars: bool) -> Column:
     pa = need("pyarrow", "parquet")
     kind, types = array.type, pa.types
@@ -157,8 +176,8 @@ def _column(array: Any, use_polars: bool) -> Column:
         array.validate(full=True)  # Polars would trust that the bytes are UTF-8
     simple = kind in (pa.int64(), pa.float64(), pa.bool_(), pa.date32(), pa.timestamp("us"))
     if use_polars and (text or simple):
-        return from_series(pl.Series(array))
+        return from_series(_series(array))
     if use_polars and types.is_signed_integer(kind):
-        return pl.Series(array).cast(pl.Int64)
+        return _series(array).cast(pl.Int64)
     values: list[Any] = array.to_pylist(maps_as_pydicts="strict")
     return values

@@ -51,6 +51,24 @@ def test_arrays_of_arrays(block_size):
         ff.json(source([[1, 2]])).go()
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_long_array_reads_the_same_at_any_block_size(indent):
+    odd = [
+        7,
+        {"n": [{"n": 1}, {"n": '},{"n"'}]},
+        {"n": float("inf")},
+        {"n": 2**70},
+        {"n": "\ud800"},
+    ]
+    items = [odd[n // 40] if n % 40 == 39 else {"n": n, "s": "é"} for n in range(200)]
+    data = json.dumps(items, indent=indent).encode()
+    data = data if indent else data.replace(b"}, {", b"},\n{")
+    reads = (ff.json(io.BytesIO(data), block_size=size) for size in (1, 300, None))
+    one, *others = (outcome(read.with_origin(line="line"))[:2] for read in reads)
+    assert [row["n"] for row in one[0]] == [item["n"] for item in items if item != 7]
+    assert others == [one, one]
+
+
 def test_a_json_schema():
     schema = {"properties": {"id": {"maximum": 1}}}
     rows, [bad], _ = outcome(ff.jsonl(source(*TABLE), schema=schema))
@@ -88,7 +106,7 @@ def test_parquet_types_and_bytes_do_not_depend_on_blocks():
     ]
     for size in (1, 9):
         ff.rows(iter(rows), block_size=size).save(f"{size}.parquet").go()
-        with pytest.raises(ff.SinkError, match="line 2.*a: .*int64 and string"):
+        with pytest.raises(ff.SinkError, match="line 2.*a: .*int64 and .*string"):
             ff.rows([{"a": 1}, {"a": "x"}], block_size=size).save("bad.parquet").go()
     assert Path("1.parquet").read_bytes() == Path("9.parquet").read_bytes()
     assert ff.read("1.parquet").head(1) == [{"a": 1.0, "d": dt.datetime(2024, 3, 1), "z": None}]
@@ -98,7 +116,7 @@ def test_large_parquet_through_workers():
     table = pa.table({"n": range(60_000), "s": ["é"] * 60_000})
     pq.write_table(table, "a.parquet", row_group_size=7000)
     ff.read("a.parquet").spread(lambda p: p, workers=2).save("b.parquet").go()
-    assert pq.read_table("b.parquet").equals(table)
+    assert pq.read_table("b.parquet").to_pydict() == table.to_pydict()
 
 
 def test_nanoseconds_are_not_lost():
