@@ -54,7 +54,11 @@ class CsvEncoder:
             columns = [_absent_as_none(batch.get(name)) for name in names]
         else:
             columns = list(map(batch.filled, names))
-        worth = batch.on_polars or len(batch) * len(names) > _MANY_CELLS
+        # Text that is in Python lists is joined faster than it would be moved to Polars.
+        worth = batch.on_polars or (
+            len(batch) * len(names) > _MANY_CELLS
+            and 2 * sum(type(column[0]) is not str for column in columns) > len(names)
+        )
         # Polars leaves a lone empty cell as a blank line, and quotes only text.
         if worth and len(names) > 1 and self.separator in ",;\t|":
             return self._with_polars(columns)
