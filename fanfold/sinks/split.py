@@ -14,7 +14,7 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import ColumnError, SinkError, summary
 from fanfold.engine.schema import Schema
 from fanfold.engine.sink import Destination, Writer
-from fanfold.engine.spill import Spool
+from fanfold.engine.spill import Spool, weigh
 from fanfold.remote.urls import is_url, shown
 from fanfold.sinks.output import FileWriter
 from fanfold.sinks.table import detached
@@ -22,6 +22,7 @@ from fanfold.sinks.text import cell_text
 
 FIELD = re.compile(r"\{(?!worker\})([^{}/]+)\}")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f/\\%{}?#]|^[.~]|^-\Z")
+_MEMORY = 32 << 20  # rows are gathered up to this, so that each file gets many at a time
 _OPEN = 32  # files that are written at once; the rows of others wait their turn on disk
 
 
@@ -54,6 +55,8 @@ class _SplitWriter(Writer):
         self._fields = list(dict.fromkeys(FIELD.findall(sink.template)))
         self._unseen = set(self._fields)
         self._numbers: dict[str, int] = {}  # of each path, in first-seen order
+        self._held: list[Batch] = []
+        self._weight = 0
         self._writers: dict[int, Writer] = {}
         self._waiting: dict[int, Spool[tuple[Batch, list[int]]]] = {}
 
@@ -64,6 +67,13 @@ class _SplitWriter(Writer):
         self._folder = self._context.folder(None if is_url(fixed) else nearest)
 
     def write(self, batch: Batch, encoded: None) -> None:
+        self._held.append(detached(batch))
+        self._weight += weigh(self._held[-1])
+        if self._weight >= _MEMORY:
+            self._flush()
+
+    def _flush(self) -> None:
+        batch, self._held, self._weight = Batch.concat(self._held), [], 0
         names = []
         for field in self._fields:
             values = cols.values(batch.get(field))
@@ -83,7 +93,7 @@ class _SplitWriter(Writer):
                 self._start(number, path)
             for index in indexes:
                 numbers[index] = number
-        self._deal(detached(batch), numbers, 0)
+        self._deal(batch, numbers, 0)
 
     def _deal(self, batch: Batch, numbers: list[int], turn: int) -> None:
         """Write the rows whose files are open in this turn, and keep the others for theirs."""
@@ -118,6 +128,7 @@ class _SplitWriter(Writer):
         writer.open()
 
     def finish(self) -> list[Row]:
+        self._flush()
         if self._numbers and self._unseen:
             raise ColumnError(f"save({self._sink.name}): no row has {min(self._unseen)!r}.")
         paths = list(self._numbers)

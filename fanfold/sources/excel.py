@@ -138,8 +138,11 @@ def _workbook(name: str, data: bytes, password: str | None) -> Any:
     if password is not None and not data.startswith(b"PK"):
         data = _decrypted(name, data, password)
     if data.startswith(b"PK"):
-        size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        parts = zipfile.ZipFile(io.BytesIO(data))
+        size = sum(part.file_size for part in parts.infolist())
         check_expansion(name, size, most_bytes(len(data)), "Save its sheet as CSV.")
+        if part := parts.testzip():  # calamine stops reading before a part's checksum
+            raise zipfile.BadZipFile(f"{part} fails its checksum")
     try:
         return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
     except calamine.CalamineError as error:

@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import os
+import zipfile
 from decimal import Decimal
 from pathlib import Path
 
@@ -110,6 +111,16 @@ def test_a_truncated_workbook_leaves_the_old_output(make, keep):
     with pytest.raises(ff.SourceError, match="cut short"):
         ff.read(path).save("out.csv").go()
     assert Path("out.csv").read_text() == "old"
+
+
+@pytest.mark.parametrize("change", [(b">Ann<", b">Amy<"), (b"<v>2<", b"<v>3<")])
+def test_a_changed_byte_is_noticed(change):
+    with zipfile.ZipFile(book()) as packed, zipfile.ZipFile(data := io.BytesIO(), "w") as stored:
+        for name in packed.namelist():
+            stored.writestr(name, packed.read(name))
+    assert ff.excel(io.BytesIO(data.getvalue())).to_list() == TABLE
+    with pytest.raises(ff.SourceError, match="damaged"):
+        ff.excel(io.BytesIO(data.getvalue().replace(*change))).go()
 
 
 def test_a_workbook_that_expands_too_far(monkeypatch):

@@ -187,6 +187,7 @@ def test_an_archive_with_a_password():
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_file_for_each_value(kind, monkeypatch):
     monkeypatch.setattr("fanfold.sinks.split._OPEN", 2)
+    monkeypatch.setattr("fanfold.sinks.split._MEMORY", 2000)
     keys = ["US", "../up", "/etc", "", "..", "{worker}", "a", "b", "c", "d", "e"]
     rows = [{"k": keys[n % len(keys)], "n": str(n)} for n in range(40)]
     stats = ff.rows(rows, block_size=7).save(f"out/{{k}}/all.{kind}").go()
