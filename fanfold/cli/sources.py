@@ -101,13 +101,19 @@ def _literal(text: str) -> Any:
         return text
 
 
-def read(arguments: argparse.Namespace) -> ff.Pipeline:
-    """The pipeline that reads the sources."""
+def given(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The reader's options that the flags set."""
     options = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
     options |= {"header": False} if arguments.no_header else {}
     for text in arguments.option:
         name, value = pair(text, "--option skip=2")
         options[name.replace("-", "_")] = _literal(value)
+    return options
+
+
+def read(arguments: argparse.Namespace) -> ff.Pipeline:
+    """The pipeline that reads the sources."""
+    options = given(arguments)
     if "columns" not in options:
         return ff.read(arguments.sources, **options)
     from inspect import signature
