@@ -216,6 +216,12 @@ def test_the_stats_list_a_nested_pipelines_workers():
     assert len(ff.concat(spread, spread).go().workers) == 4
 
 
+def test_two_sources_of_one_run_each_read_all_of_an_open_file():
+    source = text_csv("id,text\n" + "".join(f"{n},{'x' * 99}\n" for n in range(2000)))
+    assert source.intersect(source, "id").go().loaded == 2000
+    assert source.concat(source).go().loaded == 4000
+
+
 def test_concat_matches_columns_by_name():
     ff.concat(text_csv("id,Amount\n1,2\n"), text_csv("AMOUNT,id,new\n4,3,x\n")).save("o.csv").go()
     assert Path("o.csv").read_text() == "id,Amount,new\n1,2,\n3,4,x\n"
