@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "transform files, with steps given as flags or in a Python file",
     "ingest": "load files into a database from a template, list them, and delete them",
     "bench": "measure throughput: of the standard jobs, or of your own factory",
+    "jobs": "run a folder of data assets in dependency order",
 }
 
 
