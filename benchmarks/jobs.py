@@ -54,8 +54,6 @@ def main(folder):
 
 def _gaps(root, company):
     """From one job's last command to the next job's first, by the times of their files."""
-    if company != "alone":  # so that the others are in the state too
-        time_process([*JOBS, "plan", root])
     chain = [f"link{number}" for number in range(CHAIN)]
     for number, name in enumerate(chain):
         write(root, name, chain[:number][-1:])

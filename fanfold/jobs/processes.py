@@ -18,7 +18,7 @@ import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -50,44 +50,66 @@ class _Outcome(msgspec.Struct):
     reports: list[Report]
 
 
+class _Supervisor(NamedTuple):
+    job_id: str
+    process: subprocess.Popen[bytes]
+    channel: socket.socket  #: takes its order, and closes as it exits
+
+
 class Processes:
     """The processes of a root's jobs. Those that were started here can be waited for."""
 
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
         self._store = Store(self._root)
+        self._spares: list[_Supervisor] = []
         self._unsent: list[tuple[socket.socket, bytes]] = []
         self._children = selectors.DefaultSelector()
 
-    def start(self, job: Job, asset: Asset) -> None:
-        """Start a job's process, which does nothing until `release`."""
-        job.id, job.state, job.started = str(uuid.uuid4()), "running", datetime.now(UTC)
-        folder, log = (self._root / job.file).parent, self._store.log(job.name, job.round)
-        log.parent.mkdir(parents=True, exist_ok=True)
+    def _spawn(self) -> _Supervisor:
         self._store.outcomes.mkdir(exist_ok=True)
-        ours, theirs = socket.socketpair()
-        with theirs, open(self._file(job), "wb") as lock, open(log, "ab") as output:
+        job_id, (ours, theirs) = str(uuid.uuid4()), socket.socketpair()
+        with theirs, open(self._store.outcomes / job_id, "wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            child = subprocess.Popen(
+            process = subprocess.Popen(
                 [sys.executable, "-I", "-S", _HERE / "supervisor.py", str(lock.fileno())],
                 stdin=theirs.fileno(),
-                stdout=output,
-                stderr=output,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
                 pass_fds=[lock.fileno()],
-                env=_environment(job, folder),
                 start_new_session=True,
             )
-        job.pid, report = child.pid, f"{self._file(job)}.report"
+        return _Supervisor(job_id, process, ours)
+
+    def prepare(self, count: int) -> None:
+        """Have processes ready for the next jobs, which then need not wait for Python to start."""
+        self._spares = [each for each in self._spares if each.process.poll() is None]
+        with suppress(OSError):  # `start` reports it, if it lasts
+            while len(self._spares) < count:
+                self._spares.append(self._spawn())
+
+    def start(self, job: Job, asset: Asset) -> None:
+        """Give a job a process, which does nothing until `release`."""
+        folder, log = (self._root / job.file).parent, self._store.log(job.name, job.round)
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.touch()
+        self.prepare(0)
+        child = self._spares.pop(0) if self._spares else self._spawn()
+        job.state, job.started = "running", datetime.now(UTC)
+        job.id, job.pid = child.job_id, child.process.pid
+        report = f"{self._file(job)}.report"
         order = {
             "folder": str(folder),
+            "log": str(log),
+            "environment": _environment(job, folder),
             "timeout": asset.timeout,
             "retries": asset.retries,
             "retry_delay": asset.retry_delay,
             "report": report,
             "tasks": [_order(n, task, asset, report) for n, task in enumerate(asset.tasks, 1)],
         }
-        self._children.register(ours, selectors.EVENT_READ, (ours, child))
-        self._unsent.append((ours, json.dumps(order).encode() + b"\n"))
+        self._children.register(child.channel, selectors.EVENT_READ, child)
+        self._unsent.append((child.channel, json.dumps(order).encode() + b"\n"))
 
     def release(self) -> None:
         """Let the started jobs run, now that their start is on record."""
@@ -106,17 +128,19 @@ class Processes:
     def wait(self, seconds: float) -> None:
         """Sleep until a job that was started here ends, or the time is up."""
         for key, _ in self._children.select(seconds):
-            channel, child = key.data
-            self._children.unregister(channel)
-            channel.close()
-            child.wait()
+            self._children.unregister(key.fileobj)
+            key.data.channel.close()
+            key.data.process.wait()
 
     def close(self) -> None:
         """Leave the running jobs to themselves."""
         for key in self._children.get_map().values():
-            channel, child = key.data
-            channel.close()
-            child.poll()
+            key.data.channel.close()
+            key.data.process.poll()
+        for spare in self._spares:
+            spare.channel.close()
+            spare.process.kill()
+            spare.process.wait()
         self._children.close()
 
     def harvest(self, job: Job) -> bool:

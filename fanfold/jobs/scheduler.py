@@ -19,6 +19,7 @@ from fanfold.jobs.state import State, Store
 from fanfold.jobs.supervisor import GRACE
 
 _POLL = 0.25  # seconds between looks at jobs that another scheduler started
+_SPARES = 2
 
 
 class _Scheduler:
@@ -159,6 +160,8 @@ def run(
                     watch(jobs)
                 if not any(job.open for job in jobs):
                     return jobs
+                waiting = sum(job.state == "waiting" and job.tasks > 0 for job in jobs)
+                scheduler.processes.prepare(min(waiting, _SPARES))
                 scheduler.processes.wait(_POLL)
         except (KeyboardInterrupt, SystemExit):
             if number:

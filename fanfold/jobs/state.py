@@ -61,6 +61,7 @@ class Store:
                 self.folder.mkdir(mode=0o700, exist_ok=True)  # jobs may print anything
                 (self.folder / ".gitignore").write_text("*\n")
             with closing(sqlite3.connect(self.file, _PATIENCE, isolation_level=None)) as connection:
+                connection.execute("PRAGMA journal_mode = PERSIST")  # as safe, and commits sooner
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 (version,) = connection.execute("PRAGMA user_version").fetchone()
                 if version > VERSION:

@@ -1,8 +1,8 @@
 """The process of one job. It runs the tasks, and outlives the scheduler that started it.
 
 It is run as a script and imports little, none of it Fanfold, because its start lies between the
-end of one job and the start of the next. Its order is a line of JSON on standard input, and its
-output is the job's log. It holds the lock on a file, into which it writes the outcome.
+end of one job and the start of the next. Its order is a line of JSON on standard input. It
+holds the lock on a file, into which it writes the outcome.
 """
 
 from __future__ import annotations
@@ -169,10 +169,14 @@ def _attempt(order: dict[str, Any], waiter: Waiter, reports: list[dict[str, Any]
 def main(outcome: int) -> None:
     """Run the job, and write its outcome to the locked file with this descriptor."""
     os.set_inheritable(outcome, False)
-    waiter, line = Waiter(), sys.stdin.buffer.readline()
+    line = sys.stdin.buffer.readline()
     if not line.endswith(b"\n"):  # the scheduler died or failed before it recorded the start
         return
-    order = json.loads(line)
+    waiter, order = Waiter(), json.loads(line)
+    os.environ.update(order["environment"])
+    log = os.open(order["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
     for attempt in range(1, order["retries"] + 2):
         os.environ["FANFOLD_ATTEMPT"] = str(attempt)
         reports: list[dict[str, Any]] = []

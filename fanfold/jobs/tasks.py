@@ -19,7 +19,7 @@ from fanfold.jobs.variables import conceal, expand
 
 
 def _pipeline(task: Task) -> Report:
-    from fanfold.cli.loading import load
+    from fanfold.loading import load
 
     found = load(expand(str(task.pipeline)))
     if callable(found):
