@@ -87,8 +87,8 @@ class Dialect(ABC):
         """Give columns that this run made their wider types."""
 
     @abstractmethod
-    def is_native(self, column: Column, kind: str, target: Field) -> bool:
-        """Whether `load` stores a column of one native kind as it would after `store`."""
+    def store_column(self, column: Column, kind: str, target: Field) -> Column | None:
+        """A column of one native kind that `load` stores as it would after `store`, or None."""
 
     @abstractmethod
     def store(self, value: Any, kind: str, target: Field) -> Any:

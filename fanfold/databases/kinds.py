@@ -13,6 +13,7 @@ from uuid import UUID
 
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
+from fanfold.engine.decimals import Decimals
 
 #: In the order to test them, as a bool is an int and a datetime is a date.
 _KINDS: dict[type, str] = {
@@ -108,7 +109,13 @@ def _whole(least: Any, most: Any) -> str:
 
 
 def native_kind(column: Column) -> str | None:
-    """The one kind of all values, if drivers take them as they are. "" if all are None."""
+    """The one kind of all values, if they can be stored as a column. "" if all are None."""
+    if isinstance(column, Decimals):
+        return "decimal" if column.texts.null_count() < len(column) else ""
+    if isinstance(column, range) and column:
+        column = [column[0], column[-1]]
+    elif isinstance(column, cols.Repeat):
+        column = column[:1]
     if cols.is_series(column):
         if column.null_count() == len(column):
             return ""

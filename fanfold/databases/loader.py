@@ -153,8 +153,8 @@ class Loader:
         if kind and not as_text and field.takes(kind):
             if kind == "text":
                 return _blanks_as_none(column)
-            if self._dialect.is_native(column, kind, field):
-                return column
+            if (ready := self._dialect.store_column(column, kind, field)) is not None:
+                return ready
         fitted = []
         for index, value in enumerate(cols.values(column)):
             try:
@@ -179,6 +179,8 @@ class Loader:
 
 def _learn(field: Field, column: Column, kind: str | None) -> None:
     """The first value sets a column's kind. Later ones may only widen it."""
+    if kind == "decimal" and field.kind is None:
+        field.scale = _scale(next(value for value in column if value is not None))
     if kind:
         field.kind = widened(field.kind, kind)
     elif kind is None:

@@ -17,6 +17,7 @@ from fanfold.databases.dialect import Dialect, Table, Upsert, listed
 from fanfold.databases.kinds import Field
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
+from fanfold.engine.decimals import Decimals
 from fanfold.engine.lazy import pl
 from fanfold.engine.rejections import Category, Reject
 from fanfold.sinks.text import cell_text
@@ -96,9 +97,11 @@ class Postgresql(Dialect):
         )
         self.raw.execute(f"ALTER TABLE {table.sql} {', '.join(changes)}")
 
-    def is_native(self, column: Column, kind: str, target: Field) -> bool:
+    def store_column(self, column: Column, kind: str, target: Field) -> Column | None:
+        if isinstance(column, Decimals):
+            return column.texts
         # Polars and psycopg spell a bool and a float differently, but mean the same.
-        return kind not in ("bool", "float") or target.kind == kind
+        return column if kind not in ("bool", "float") or target.kind == kind else None
 
     def store(self, value: Any, kind: str, target: Field) -> str:
         if kind == "bytes":

@@ -21,6 +21,7 @@ from fanfold.databases.dialect import Dialect, Table, Upsert, listed
 from fanfold.databases.kinds import Field
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
+from fanfold.engine.decimals import Decimals
 from fanfold.engine.rejections import Category, Reject
 from fanfold.sinks.text import cell_text
 
@@ -39,6 +40,7 @@ _TYPES = {
     "uuid": "UUID",
     "json": "JSON",
 }
+_NUMERIC = ("decimal", "other")
 _SPARE = "fanfold_widening"
 
 
@@ -83,12 +85,19 @@ class Sqlite(Dialect):
             run(f"ALTER TABLE {table.sql} DROP COLUMN {quote(column.name)}")
             run(f"ALTER TABLE {table.sql} RENAME COLUMN {_SPARE} TO {quote(column.name)}")
 
-    def is_native(self, column: Column, kind: str, target: Field) -> bool:
-        if kind == "float":
-            if cols.is_series(column):
-                return not column.is_nan().any()
-            return all(value == value for value in column)  # noqa: PLR0124
-        return kind not in ("date", "datetime")
+    def store_column(self, column: Column, kind: str, target: Field) -> Column | None:
+        if isinstance(column, Decimals):
+            # A float holds 15 digits, and a DECIMAL column makes a whole one an integer.
+            short = not (column.texts.str.len_bytes() > 15).any()
+            return column.texts.cast(float) if short and target.kind in _NUMERIC else None
+        if not cols.is_series(column):
+            nan = kind == "float" and any(value != value for value in column)  # noqa: PLR0124
+            return None if nan or kind == "date" else column
+        if kind == "date":
+            return column.cast(str)
+        if kind == "datetime":
+            return column.dt.to_string("%Y-%m-%d %H:%M:%S%.6f").str.strip_suffix(".000000")
+        return None if kind == "float" and column.is_nan().any() else column
 
     def store(self, value: Any, kind: str, target: Field) -> Any:
         ready = stored(value, kind)

@@ -12,6 +12,7 @@ from fanfold.sinks import Sql
 from tests.servers import PASSWORD
 from tests.support import exactly, python, script
 
+WAYS = ("column", "value")
 TYPED = {
     "text": 'a "b", \\N\t\n\\.\r',
     "blank": "",
@@ -369,3 +370,21 @@ def test_a_run_replaces_a_table_once(database):
     with pytest.raises(ff.UsageError, match="same mode"):
         each(["append", "replace"])
     assert stored(database) == [{"id": 0}, {"id": 1}]
+
+
+@pytest.mark.parametrize("last", ["0.1", "1234567890.1234567891"])
+def test_dates_and_decimals_are_stored_alike_by_column_and_by_value(database, last):
+    text = "money,day,at\n,,\n1.50,0001-01-01,2024-01-02 03:04\n-0.00,9999-12-31,0999-01-02\n"
+    text += f"999999999999999,2024-02-29,2024-01-02 03:04:05.120\n{last},,\n7.0,,\n"
+    with open("cells.csv", "w") as file:
+        file.write(text)
+    rows = ff.csv("cells.csv", block_size=1 << 20).as_decimal("money")
+    rows = rows.as_date("day").as_datetime("at")
+    rows.save(Sql(database, "by_column")).go()
+    ff.rows(rows.to_list()).save(Sql(database, "by_value")).go()
+    with sa.create_engine(database, poolclass=sa.NullPool).connect() as connection:
+        stored = [connection.exec_driver_sql(f"SELECT * FROM by_{way}").all() for way in WAYS]
+    assert exactly(stored[0]) == exactly(stored[1])
+    assert (
+        len({exactly(ff.sql(database, f"SELECT * FROM by_{way}").to_list()) for way in WAYS}) == 1
+    )
