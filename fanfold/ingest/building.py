@@ -49,8 +49,16 @@ def pipeline(
     )
     required = [column.name for column in template.columns if column.required]
     demanded = [*required, *fields.extra]
+    needs_one = not any(target.whole for target in targets)
     steps: list[Step] = [
-        Pick(os.fspath(file), fields.sources, demanded, data_set_id, keep=not typed),
+        Pick(
+            os.fspath(file),
+            fields.sources,
+            demanded,
+            data_set_id,
+            keep=not typed,
+            needs_one=needs_one,
+        ),
         *(column.conversion() for column in template.columns),
     ]
     if times := [name for name, kind in typed.items() if kind == "datetime"]:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     import polars
 
 ROW, DATA_SET = OWN = ("_row", "_data_set_id")
+#: In `context.shared`: the picked columns that the file's header lacks.
+LACKING = "ingest: lacking"
 _BLANK = " \t"
 _INDEX = re.compile("0|[1-9][0-9]{0,17}")
 _MOST_NAMED = 20
@@ -51,7 +53,8 @@ def _follow(value: Any, keys: list[str]) -> Any:
 class Pick(Step):
     """Takes each of `sources` from the record, as None if it is not there, and numbers the rows.
 
-    With `keep`, the record's own fields stay too.
+    With `keep`, the record's own fields stay too. A file must have the `required` columns, and
+    with `needs_one` at least one of all.
     """
 
     label = "pick"
@@ -64,9 +67,10 @@ class Pick(Step):
         data_set_id: int,
         *,
         keep: bool,
+        needs_one: bool,
     ) -> None:
         self.file, self.sources, self.required = file, sources, required
-        self.data_set_id, self.keep = data_set_id, keep
+        self.data_set_id, self.keep, self.needs_one = data_set_id, keep, needs_one
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         self._context, self._count = context, 0
@@ -80,6 +84,7 @@ class Pick(Step):
                 if fit(_path(source, names)[0], names) in names
             }
             self._check(self.required)
+            context.shared[LACKING] = self.sources.keys() - self._found
         kept = schema if self.keep else Schema(open=False)
         return kept.plus(*self.sources, *OWN)
 
@@ -117,7 +122,7 @@ class Pick(Step):
     def _check(self, required: Collection[str]) -> None:
         """Refuse a file that lacks a required column, or has none that is wanted."""
         lacking = [self.sources[name] for name in required if name not in self._found]
-        if not self._found and not self.keep:
+        if not self._found and self.needs_one:
             lacking = list(self.sources.values())
         if lacking:
             hint = suggest(lacking[0], self._unused() or self._fields)
@@ -132,7 +137,7 @@ class Pick(Step):
         if self._count:
             self._check(())
             if lacking := [s for name, s in self.sources.items() if name not in self._found]:
-                ledger.notes.append(f"{self.file} has no {_listed(lacking)}: loaded as empty")
+                ledger.notes.append(f"{self.file} has no column {_listed(lacking)}")
             if not self.keep and (unused := self._unused()):
                 ledger.notes.append(f"{self.file}: not in the schema, left out: {_listed(unused)}")
         yield Parcel(EMPTY, ledger)

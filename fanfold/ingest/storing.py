@@ -20,7 +20,7 @@ from fanfold.engine.errors import SinkError, brief
 from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import Schema, fit
 from fanfold.engine.sink import Destination, Writer
-from fanfold.ingest.steps import OWN, AsText
+from fanfold.ingest.steps import LACKING, OWN, AsText
 from fanfold.ingest.template import BOUND
 from fanfold.sinks.sql import Sql
 
@@ -173,11 +173,18 @@ class _RecordsWriter(Writer):
                 columns[name] = Repeat(origin.value, len(batch))
             else:
                 columns[name] = batch.filled(origin)
+        # What the file has no column for stays as it is stored, or gets the table's default.
+        lacking = self._context.shared.get(LACKING, ())
+        for name, origin in target.origins.items():
+            source = origin.column if isinstance(origin, Lookup) else origin
+            known = fit(name, tuple(existing)) in existing
+            if known and isinstance(source, str) and source in lacking:
+                del columns[name]
         if target.whole:
             hidden = self._records.hidden
             rows = batch.rekey(lambda keys: {key: key for key in keys if key not in hidden})
             if target.as_text:
-                rows = _changed(rows, rows.names, AsText(["any"]))
+                rows = _as_text(rows)
             rows = rows.put(columns, exact=True)
         else:
             rows = Batch(columns, batch.origin)
@@ -241,8 +248,9 @@ class _RecordsWriter(Writer):
             writer.abort()
 
 
-def _changed(rows: Batch, names: Sequence[str], step: AsText) -> Batch:
-    return rows.put({name: step.cells(rows.get(name, exact=True))[0] for name in names}, exact=True)
+def _as_text(rows: Batch) -> Batch:
+    cells = AsText(["any"]).cells
+    return rows.put({n: cells(rows.get(n, exact=True))[0] for n in rows.names}, exact=True)
 
 
 def _emptied(column: Column) -> Column:

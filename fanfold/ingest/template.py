@@ -131,6 +131,8 @@ class Template:
                 f"The template {self.name} reads {self.type} files, and {file} is {extension}. "
                 "Nothing was loaded. To choose among a folder's files, use --pattern."
             )
+        if not file.is_file():  # it is read twice: once to tell whether it is already loaded
+            raise SourceError(f"{file} is a pipe or a device. Save its content to a file first.")
         if self.type not in ("jsonl", _FIXED) and not file.stat().st_size:
             raise SourceError(f"{file} is empty. Nothing was loaded. Fetch it again, or remove it.")
 

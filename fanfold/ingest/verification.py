@@ -111,7 +111,7 @@ def verify(
         for n, t in enumerate(tables)
     )
     sums = zip(pairs, tallies[0].sums, tallies[1].sums, strict=True)
-    differing = [name for name, a, b in sums if a != b] if all(extra) else []
+    differing = [name for name, a, b in sums if a != b] if counts[0] == counts[1] else []
     return Differences(first, second, differing)
 
 

@@ -9,6 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 import fanfold as ff
 from fanfold import ingest
@@ -83,7 +84,6 @@ def test_kill_leaves_no_trace(database):
     ingest.load("scores", "in/a.csv", db=database)
     before = contents(database)
     write({"new.csv": "id,zip\n" + "".join(f"{n},{'z' * 900}\n" for n in range(3000)) + ",\n"})
-    write({"last.sql": "SELECT 1"})
     # The rejects are published after the last script, and a pipe with no reader blocks there.
     code = (
         "import os; from fanfold import ingest; os.mkfifo('pipe');"
@@ -292,14 +292,30 @@ def test_types(database, copies):
     ]
 
 
-def test_columns_that_do_not_match_are_reported():
-    scores(new_csv="id,pionts\n1,2\n", new_json='[{"a": 1}]')
-    notes = " ".join(ingest.load("scores", "new.csv")[0].stats.notes)
-    assert "no 'points', 'zip'" in notes
+def test_a_column_that_the_file_lacks_is_reported_and_erases_nothing():
+    scores(new_csv="id,pionts\n1,2\n")
+    notes = " ".join(ingest.load("scores", "in/a.csv", "new.csv")[1].stats.notes)
+    assert "no column 'points', 'zip'" in notes
     assert "left out: 'pionts'" in notes
-    write({"ingest.toml": SCORES.replace('"csv"', '"json"'), "schema.csv": "name,type\nid,int"})
-    with pytest.raises(ff.Error, match="no column 'id'|key id is empty"):
-        ingest.load("scores", "new.json")
+    assert query(SQLITE, "SELECT * FROM latest WHERE id = 1") == [(1, 1.5, "00420")]
+
+
+@pytest.mark.parametrize("rest", ['schema = "s.csv"', 'tables.t.columns.id = "/id"'])
+def test_a_file_with_none_of_the_columns_is_refused(rest):
+    write({"ingest.toml": f'[templates.t]\ntype="json"\n{rest}', "s.csv": "name,type\nid,int"})
+    write({"t.json": '[{"a": 1}]'})
+    with pytest.raises(ff.SourceError, match="has no column '/?id'"):
+        ingest.load("t", "t.json")
+    assert contents(SQLITE) == {}
+
+
+def test_a_file_that_changes_as_it_is_read_is_refused():
+    scores()
+    engine = sa.create_engine(SQLITE, poolclass=sa.NullPool)
+    sa.event.listen(engine, "begin", lambda _: write({"in/a.csv": "id,zip\n1,2\n"}))
+    with pytest.raises(ff.SourceError, match="changed as it was read"):
+        ingest.load("scores", "in/a.csv", db=engine)
+    assert contents(SQLITE) == {}
 
 
 @pytest.mark.parametrize(
