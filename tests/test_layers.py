@@ -11,10 +11,10 @@ RANKS = [
     {"engine"},
     {"databases", "remote"},
     {"steps", "sources", "sinks"},
-    {"formats", "pgp"},
+    {"formats", "lineage", "pgp"},
     {"pipeline"},
     {"reading", "connecting"},
-    {"ingest", "jobs", "lineage"},
+    {"ingest", "jobs"},
     {"cli"},
     {"__main__"},
 ]

@@ -15,6 +15,7 @@ import fanfold
 COMMANDS = {
     "run": "transform files, with steps given as flags or in a Python file",
     "ingest": "load files into a database from a template, list them, and delete them",
+    "explain": "show where data comes from and goes: of a pipeline, a template, assets or a log",
     "bench": "measure throughput: of the standard jobs, or of your own factory",
     "jobs": "run a folder of data assets in dependency order",
 }

@@ -9,6 +9,7 @@ examples:
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -43,6 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for add in (tick, run):
         add("--load", type=int, metavar="N", help="the most points at once; by default, the CPUs")
         add("-q", "--quiet", action="store_true", help="tell only of failures")
+    for add in (plan, tick, run):
+        add("--openlineage", action="store_true", help="send events for jobs and their pipelines")
     for add in (plan, run):
         add("--failed", action="store_true", help="only what failed or was cancelled")
         add(
@@ -67,6 +70,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     """Do the action that the arguments name."""
+    if getattr(arguments, "openlineage", False):
+        os.environ["FANFOLD_OPENLINEAGE"] = "1"  # the jobs inherit it
     return int(arguments.action(arguments))
 
 

@@ -49,6 +49,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--max-errors", type=limit, metavar="N", help="how many rows may fail, or inf")
     add("--max-error-rate", type=float, metavar="SHARE", help="the share that may fail, 0 to 1")
     add("--stats", metavar="PATH", help="write the stats here, as JSON")
+    add("--log", metavar="PATH", help="append the plan and the outcome here, as JSON lines")
+    add("--report", metavar="PATH", help="write a page about the run here")
+    add("--report-samples", type=int, default=0, metavar="N", help="quote N rejected rows a kind")
+    add("--openlineage", action="store_true", help="send OpenLineage events")
     add("--temp-dir", metavar="PATH", help="a folder for spill files")
     add("-q", "--quiet", action="store_true", help="show no progress and no stats")
     steps.configure(parser)
@@ -83,6 +87,10 @@ def execute(arguments: argparse.Namespace) -> int:
                 max_errors=arguments.max_errors,
                 max_error_rate=arguments.max_error_rate,
                 temp_dir=arguments.temp_dir,
+                log=arguments.log,
+                report=arguments.report,
+                report_samples=arguments.report_samples,
+                openlineage=arguments.openlineage,
             )
         except ff.Error as error:
             # With a file among the outputs, a closed pipe has cost the user that file.
@@ -118,9 +126,10 @@ def _check_stats_path(arguments: argparse.Namespace) -> None:
         read = [
             name for source in arguments.sources for name in (source, *glob(source, recursive=True))
         ]
+        others = (arguments.rejects, arguments.log, arguments.report)
         if isdir(path):
             raise ff.UsageError(f"--stats {arguments.stats} is a folder. Name a file.")
-        if path in map(realpath, [*read, *arguments.output, arguments.rejects or "."]):
+        if path in map(realpath, [*read, *arguments.output, *filter(None, others)]):
             raise ff.UsageError(f"--stats {arguments.stats} would replace a file of this run.")
         if not isdir(dirname(path)):
             raise ff.UsageError(f"--stats {arguments.stats}: there is no such folder.")

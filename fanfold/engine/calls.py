@@ -10,7 +10,7 @@ from fanfold.engine.batch import Row
 from fanfold.engine.context import Context
 from fanfold.engine.errors import brief
 from fanfold.engine.rejections import Category, Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, is_async
 from fanfold.engine.translate import Untranslatable
 
@@ -85,6 +85,11 @@ class RowCall(Step):
             return f"row by row, with every column: {self.hindrance}"
         keys = access.reads | access.writes
         return f"row by row, with only {', '.join(keys) or 'its result'}: {self.hindrance}"
+
+    def describe(self, schema: Schema) -> About:
+        from fanfold.engine.describe import row_call
+
+        return row_call(self)
 
     def caller(self, context: Context) -> Callable[[Row], Any]:
         """The function as one that can be called without `await`."""

@@ -23,8 +23,15 @@ def bind(steps: Iterable[Step], schema: Schema, context: Context) -> tuple[list[
     bound = []
     for step in map(copy.copy, steps):
         step.name = context.enrol(step.label, writes=step.writes)
+        known, before = len(context.entries), schema
         schema = step.bind(schema, context)
         context.entries[step.name].how = step.how()
+        if context.settings.described:
+            from fanfold.engine.describe import plain
+
+            context.entries[step.name].about = plain(step.describe(before))
+            for nested in list(context.entries.values())[known:]:
+                nested.about["depth"] = nested.about.get("depth", 0) + 1
         if step.per_row:
             context.pace.start_small()
         bound.append(step)

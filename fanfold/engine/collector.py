@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 from fanfold.engine.batch import Batch
@@ -22,6 +22,8 @@ _NOTES = 20
 
 class Collector:
     """Adds up the stats, passes rejections to the handlers, and ends the run if too many fail."""
+
+    watch: Callable[[Ledger], None] | None = None  #: sees each ledger as it is settled
 
     def __init__(self, flow: Flow, tolerance: Tolerance, stats: Stats, context: Context) -> None:
         self._flow, self._tolerance, self._stats, self._context = flow, tolerance, stats, context
@@ -109,6 +111,8 @@ class Collector:
         if ledger.weight:
             self._context.pace.observe(ledger.weight, self._row_seconds)
             self._row_seconds = 0.0
+        if self.watch:
+            self.watch(ledger)
         self._tolerance.learn(ledger)
         self.handlers.take(ledger)
 

@@ -40,6 +40,12 @@ class Settings:
     preview: bool = False  #: no sink opens
     temp_dir: Path | None = None
     live: bool = False  #: set in a run; without it, steps are bound only to be described
+    watched: bool = False  #: whether a log or the like wants the raw plan
+
+    @property
+    def described(self) -> bool:
+        """Whether steps describe themselves when they are bound."""
+        return self.watched or not self.live
 
     @property
     def inline(self) -> bool:
@@ -65,6 +71,7 @@ class Entry:
     how: str
     writes: bool = False  #: whether it has sinks
     aside: bool = False  #: whether it stands in a branch
+    about: dict[str, Any] = field(default_factory=dict)  #: its description, if that is wanted
 
 
 @dataclass

@@ -12,7 +12,7 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, check_count
 from fanfold.engine.loop import Loop
 from fanfold.engine.rejections import Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Destination, Sink, Writer
 from fanfold.engine.step import function_name, is_async
 
@@ -46,6 +46,9 @@ class Custom(Destination):
                     "would do nothing. Remove the `yield`."
                 )
         self.sink, self.per_row = sink, self.mode == "write"
+
+    def describe(self) -> list[About]:
+        return [{"dataset": self.name, "local": True}]
 
     def writer(self, schema: Schema, context: Context) -> Writer:
         return _CustomWriter(self, context)

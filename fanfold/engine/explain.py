@@ -1,43 +1,56 @@
-"""A plan as text: where each step runs, and how."""
+"""A plan as data and as text, without running it."""
 
 from __future__ import annotations
 
-from fanfold.engine.chain import bind
+from typing import Any
+
 from fanfold.engine.context import Context, Settings
-from fanfold.engine.flow import bind_inline, source_of
-from fanfold.engine.handlers import COLUMNS
-from fanfold.engine.plan import Plan, Spread, expand, steps_of
+from fanfold.engine.describe import raw_plan
+from fanfold.engine.flow import bind_inline, enrol_source, source_of
+from fanfold.engine.handlers import Handlers
+from fanfold.engine.plan import Plan, Spread, expand
 from fanfold.engine.pool import usable_cpus
 
 
-def explain(plan: Plan) -> str:
-    """Bind the plan here, with no rows and no sink opened, and describe it."""
+def describe(plan: Plan) -> list[dict[str, Any]]:
+    """Bind the plan here, with no rows and no sink opened, and give its raw plan."""
     source, context = source_of(plan), Context(Settings())
     with context.cleanup:
         nodes = expand(plan.nodes, context)
         schema = first = source.schema(context)
+        context.entries[enrol_source(source, schema, context)].place = "any core"
         spreads = sum(isinstance(node, Spread) for node in nodes)
-        table = [(f"{source.kind}({source.name})", "any core", "by block")]
         movable = True  # whether the steps since the source or the workers are all portable
         for node in nodes:
             known = len(context.entries)
             bound, schema = bind_inline([node], schema, context)
+            added = list(context.entries.values())[known:]
             if isinstance(node, Spread):
                 spreads -= 1
-                table.append((_heading(node), "", ""))
-                place, indent, movable = "each worker", "  ", True
+                place, movable = "each worker", True
+                for entry in added[:1]:
+                    entry.about["spread"] = _heading(node)
             else:
                 movable = movable and bound[0].portable
                 place = "any core" if movable else "producer" if spreads else "collector"
-                indent = ""
-            table += [
-                (indent + e.name, place, e.how) for e in list(context.entries.values())[known:]
-            ]
-        for handler in list(context.handlers):
-            steps = steps_of(handler.factory, context, "on_rejection")
+            for entry in added:
+                entry.place = place
+        return raw_plan(context, Handlers(context, first).context)
+
+
+def explain(plan: Plan) -> str:
+    """Where each step runs, and how."""
+    source, *steps = describe(plan)
+    table = [(f"{source['kind']}({source['dataset']})", source["place"], source["how"])]
+    handling = False
+    for step in steps:
+        table += [(step["spread"], "", "")] if "spread" in step else []
+        if step["op"] == "rejections":
+            handling = True
             table.append(("on_rejection", "", ""))
-            bound, _ = bind(steps, first.opened().plus(*COLUMNS), context)
-            table += [(f"  {step.name}", "collector", step.how()) for step in bound]
+        else:
+            indent = "  " * (handling or step["place"] == "each worker")
+            table.append((indent + step["name"], step["place"], step["how"]))
     width = max(len(name) for name, place, _ in table if place)
     return "\n".join(f"{name:{width}}  {place:11}  {how}".rstrip() for name, place, how in table)
 

@@ -79,7 +79,7 @@ class Flow:
             self.reading = self.source.open(context)
         if not self.reading.parallel:
             pin_leading(nodes)
-        step = context.enrol(self.source.kind, "by block")
+        step = enrol_source(self.source, self.reading.schema, context)
         self._blocks = Blocks(self.reading, self.source.name, step, context)
         self._stages: list[list[Step]] = []
         outer = context.place
@@ -146,6 +146,17 @@ def source_of(plan: Plan) -> Source:
     if plan.source is None:
         raise UsageError("This pipeline was given to a factory, and has no source. Return it.")
     return plan.source
+
+
+def enrol_source(source: Source, schema: Schema, context: Context) -> str:
+    """List a source as a flow's first step, and give that step's name."""
+    name = context.enrol(source.kind, "by block")
+    if context.settings.described:
+        from fanfold.engine.describe import plain
+
+        about = {"op": "read", "kind": source.kind, "columns": schema.names, "open": schema.open}
+        context.entries[name].about = plain(about | source.describe())
+    return name
 
 
 def bind_inline(

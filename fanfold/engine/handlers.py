@@ -10,6 +10,7 @@ from fanfold.engine.columns import Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.ledger import Ledger, Parcel, Rejected, Wanted
 from fanfold.engine.plan import steps_of
+from fanfold.engine.rejections import Category
 from fanfold.engine.schema import Schema
 from fanfold.engine.tolerance import failures
 
@@ -35,11 +36,16 @@ class Handlers:
         self._whole = True  # no handler has failed
         for handler in main.handlers:
             steps = steps_of(handler.factory, context, "on_rejection")
+            if context.settings.described:
+                only = sorted(handler.only) if len(handler.only) < len(Category) else []
+                about = {"op": "rejections", "only": list(map(str, only))}
+                context.entries[context.enrol("on_rejection")].about = about
             bound, _ = bind(steps, source.opened().plus(*COLUMNS), context)
             self._chains.append((handler, Chain(bound, context)))
         self.wanted = Wanted(
             frozenset().union(*(handler.only for handler in main.handlers)),
             any(handler.original for handler in main.handlers),
+            main.settings.watched,
         )
 
     def open(self) -> None:

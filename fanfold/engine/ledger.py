@@ -23,6 +23,7 @@ class Wanted:
 
     categories: frozenset[Category] = frozenset()
     original: bool = False
+    places: bool = False  #: whether a report wants the file and line of every rejected row
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,7 @@ class Ledger:
         """Reject, all for one reason, the rows whose flag is False. Returns the others."""
         passed = batch.keep(keep)
         if len(passed) < len(batch):
-            gone = self._worth_keeping(batch, verdict.category).keep(cols.invert(keep))
+            gone = self.worth_keeping(batch, verdict.category).keep(cols.invert(keep))
             self.rejected.append(Rejected(step, verdict.category, gone, Repeat(verdict, len(gone))))
         return passed
 
@@ -78,7 +79,7 @@ class Ledger:
         for index in sorted(verdicts):
             by_category.setdefault(verdicts[index].category, []).append(index)
         for category, indexes in by_category.items():
-            gone = self._worth_keeping(batch, category).take(indexes)
+            gone = self.worth_keeping(batch, category).take(indexes)
             self.rejected.append(Rejected(step, category, gone, [verdicts[i] for i in indexes]))
 
     def sift(
@@ -92,8 +93,12 @@ class Ledger:
         """Whether rows of this category are needed, or only counted."""
         return category in FAILED or category in self.wanted.categories
 
-    def _worth_keeping(self, batch: Batch, category: Category) -> Batch:
-        return batch if self.keeps(category) else batch.bare()
+    def worth_keeping(self, batch: Batch, category: Category) -> Batch:
+        """As much of these rows as is needed if they are rejected."""
+        if self.keeps(category):
+            return batch
+        origin = batch.origin
+        return Batch({}, replace(origin, original=None)) if self.wanted.places else batch.bare()
 
     def split(self, order: int) -> Ledger:
         """Move the account of the rows up to `order` to a new ledger."""

@@ -15,7 +15,7 @@ from dataclasses import replace
 from fanfold.engine.batch import EMPTY
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError
-from fanfold.engine.flow import Flow, bind_inline, source_of
+from fanfold.engine.flow import Flow, bind_inline, enrol_source, source_of
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.pace import Pace
 from fanfold.engine.plan import Plan, expand
@@ -126,8 +126,9 @@ class Inflow(Nest):
         context = self.context
         if not context.settings.live:
             source = source_of(plan)
-            context.enrol(source.kind, "by block")
-            return bind_inline(expand(plan.nodes, context), source.schema(context), context)[1]
+            schema = source.schema(context)
+            enrol_source(source, schema, context)
+            return bind_inline(expand(plan.nodes, context), schema, context)[1]
         self._flow = Flow(plan, context)
         self.size, self.name = self._flow.reading.size, self._flow.source.name
         context.nested_workers += [p.stats for p in self._flow.pools if not p.spec.hidden]

@@ -7,18 +7,35 @@ import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from fanfold.engine.batch import Batch
 from fanfold.engine.collector import Collector
 from fanfold.engine.context import Context, Settings
 from fanfold.engine.errors import Error, RowError, Stopped, UsageError
 from fanfold.engine.flow import Flow, source_of
+from fanfold.engine.ledger import Ledger
 from fanfold.engine.loop import Loop
 from fanfold.engine.plan import Plan
+from fanfold.engine.save import Save
+from fanfold.engine.schema import About
 from fanfold.engine.sink import Outlet
 from fanfold.engine.staging import StagedPath
 from fanfold.engine.stats import Stats
 from fanfold.engine.tolerance import Tolerance
+
+
+class Watcher(Protocol):
+    """Follows a run. `files` are those that the run reads or writes."""
+
+    def start(self, plan: list[About], files: set[Path]) -> None:
+        """Take the raw plan, once every step is bound and before any sink opens."""
+
+    def take(self, ledger: Ledger) -> None:
+        """Take one block's account."""
+
+    def end(self, files: set[Path], stats: Stats, error: BaseException | None) -> None:
+        """Take the outcome, even of a run that never started."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +48,7 @@ class Options:
     debug: bool = False
     temp_dir: str | os.PathLike[str] | None = None
     preview: bool = False
+    watcher: Watcher | None = None
 
 
 class Run:
@@ -42,7 +60,9 @@ class Run:
             raise UsageError(f"temp_dir {temp_dir} is not a folder. Make it first.")
         self._plan, self._options = plan, options
         self._tolerance = Tolerance(options.max_errors, options.max_error_rate)
-        settings = Settings(options.debug, options.preview, temp_dir, live=True)
+        settings = Settings(
+            options.debug, options.preview, temp_dir, live=True, watched=bool(options.watcher)
+        )
         self._context = Context(settings, loop or Loop())
         self._collector: Collector | None = None
         self.columns: tuple[str, ...] = ()  #: those known before any row is read
@@ -78,11 +98,24 @@ class Run:
                 if self._collector is not None:
                     self._collector.sum_up()
                 self.stats.seconds = time.perf_counter() - started
-        except Error as error:
-            error.stats = self.stats
+        except BaseException as error:
+            if isinstance(error, Error):
+                error.stats = self.stats
+            self._ended(error)
             raise
+        self._ended(None)
         self.stats.results = [_published(row) for row in self.stats.results]
         yield from (Batch([*map(_published, batch.rows())], batch.origin) for batch in held)
+
+    def _files(self) -> set[Path]:
+        saves = (node for node in self._plan.nodes if isinstance(node, Save))
+        named = [self.stats.source, *(one.name for save in saves for one in save.destinations)]
+        # A run that fails early has not opened them yet.
+        return self._context.inputs | self._context.outputs | {Path(n).resolve() for n in named}
+
+    def _ended(self, error: BaseException | None) -> None:
+        if watcher := self._options.watcher:
+            watcher.end(self._files(), self.stats, error)
 
     def _run(self) -> Generator[Batch, None, list[Batch]]:
         context = self._context
@@ -91,6 +124,12 @@ class Run:
         flow = Flow(self._plan, context)
         self.columns = flow.schema.names
         self._collector = collector = Collector(flow, self._tolerance, self.stats, context)
+        if watcher := self._options.watcher:
+            from fanfold.engine.describe import raw_plan
+
+            collector.watch = watcher.take
+            plan = raw_plan(context, collector.handlers.context)
+            watcher.start(plan, self._files())
         held: list[Batch] = []
         try:
             for batch in collector.batches(self._options.progress):

@@ -12,7 +12,7 @@ from fanfold.engine.batch import EMPTY, Batch, Row
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SinkError, blame, summary
 from fanfold.engine.ledger import Ledger, Parcel, Tally, compact, upto
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Destination, Writer
 from fanfold.engine.step import Step
 
@@ -77,6 +77,12 @@ class Save(Step):
 
     def how(self) -> str:
         return "row by row" if self.per_row else "by batch"
+
+    def describe(self, schema: Schema) -> About:
+        return {
+            "op": "save",
+            "sinks": [one for each in self.destinations for one in each.describe()],
+        }
 
     def open(self, context: Context) -> None:
         self._context = context

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
 from fanfold.engine.rejections import Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 
 
 class Sink:
@@ -81,6 +81,10 @@ class Destination(ABC):
     def encoder(self) -> Callable[[Batch], Any] | None:
         """A pure function that pickles, with which workers can do the writer's heavy work."""
         return None
+
+    def describe(self) -> list[About]:
+        """What it writes, each as in `Source.describe`, with any `steps` that it takes first."""
+        return [{"dataset": self.name, "local": self.name == "open file"}]
 
 
 class Outlet(Protocol):

@@ -13,7 +13,7 @@ from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.rejections import Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 
 
 class Problem(NamedTuple):
@@ -109,3 +109,7 @@ class Source(ABC):
     def schema(self, context: Context) -> Schema:
         """The columns, for `explain`. This must not use up an input that can be read only once."""
         return Schema()
+
+    def describe(self) -> About:
+        """What it reads, for the dataflow. A `local` dataset exists only in this program."""
+        return {"dataset": self.name, "local": self.kind == "rows" or self.name == "open file"}

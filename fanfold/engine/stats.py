@@ -49,6 +49,11 @@ class Stats(msgspec.Struct):
         fields = {"version": 1, **msgspec.structs.asdict(self)}
         return msgspec.json.encode(fields, enc_hook=str).decode()
 
+    def _repr_html_(self) -> str:
+        from fanfold.engine.summary import summary
+
+        return summary(self)
+
     def __str__(self) -> str:
         rate = f" ({self.read / self.seconds:,.0f} rows/s)" if self.seconds else ""
         lines = [

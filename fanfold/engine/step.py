@@ -10,7 +10,7 @@ from fanfold.engine.columns import ABSENT, Column, is_series
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError
 from fanfold.engine.ledger import Ledger, Parcel
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 
 if TYPE_CHECKING:
     from fanfold.engine.plan import Plan
@@ -46,6 +46,13 @@ class Step:
     def how(self) -> str:
         """How the bound step runs, for `explain`."""
         return "on columns"
+
+    def describe(self, schema: Schema) -> About:
+        """What the bound step does to rows of this schema: see `engine.describe`.
+
+        By default it is opaque, and nothing is known of the columns after it.
+        """
+        return {"op": "opaque", "function": getattr(self, "function", None)}
 
     def open(self, context: Context) -> None:
         """Make the step's state, once every step of the run is bound."""

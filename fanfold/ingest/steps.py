@@ -16,7 +16,7 @@ from fanfold.engine.errors import SourceError, brief
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import invalid
-from fanfold.engine.schema import Schema, fit, fold, suggest
+from fanfold.engine.schema import About, Schema, fit, fold, suggest
 from fanfold.engine.step import Step
 from fanfold.sinks.text import cell_text
 from fanfold.steps.base import CellStep
@@ -88,6 +88,14 @@ class Pick(Step):
         kept = schema if self.keep else Schema(open=False)
         return kept.plus(*self.sources, *OWN)
 
+    def describe(self, schema: Schema) -> About:
+        values: dict[str, Any] = {}
+        for name, source in self.sources.items():
+            field, *keys = _path(source, schema.names)
+            values[name] = ["call", ["col", field]] if keys else ["col", field]
+        values |= {ROW: ["call"], DATA_SET: ["param", "data_set_id", "int"]}
+        return {"op": "set", "values": values, "only": not self.keep}
+
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         names, count = batch.names, len(batch)
         if len(self._fields) < 10_000:
@@ -153,6 +161,9 @@ class AsText(CellStep):
     def __init__(self, names: Iterable[object], nulls: Iterable[str] = ()) -> None:
         super().__init__("as_text", names)
         self.nulls = ("", *nulls)
+
+    def expression(self, name: str) -> list[Any]:
+        return ["as_str", ["col", name]]
 
     def convert(self, value: Any) -> str | None:
         text = cell_text(value)

@@ -18,7 +18,7 @@ from fanfold.engine.columns import ABSENT, Column, Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SinkError, brief
 from fanfold.engine.rejections import Category, Reject
-from fanfold.engine.schema import Schema, fit
+from fanfold.engine.schema import About, Schema, fit
 from fanfold.engine.sink import Destination, Writer
 from fanfold.ingest.steps import LACKING, OWN, AsText
 from fanfold.ingest.template import BOUND
@@ -88,6 +88,23 @@ class Records(Destination):
             for target in targets
         ]
         self.name = ", ".join(target.table for target in targets)
+
+    def describe(self) -> list[About]:
+        def expression(column: str, origin: Origin) -> list[Any]:
+            if isinstance(origin, Constant):
+                return ["param", column, ""]
+            return ["col", origin] if isinstance(origin, str) else ["call", ["col", origin.column]]
+
+        found = []
+        for sink, target in zip(self.sinks, self.targets, strict=True):
+            values = {name: expression(name, origin) for name, origin in target.origins.items()}
+            gone = tuple(name for name in self.hidden if target.whole and name not in values)
+            steps = [
+                {"name": "lookup", "op": "set", "values": values, "only": not target.whole},
+                {"op": "remove", "columns": gone},
+            ]
+            found.append({"dataset": sink.name, "steps": steps})
+        return found
 
     def writer(self, schema: Schema, context: Context) -> Writer:
         return _RecordsWriter(self, schema, context)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Collection
 from contextlib import closing
@@ -28,14 +29,32 @@ class _Scheduler:
         if not self.root.is_dir():
             raise UsageError(f"There is no folder {root}.")
         self.store, self.processes = Store(self.root), Processes(self.root)
+        self._news: list[Job] = []  # for OpenLineage
+        self._sender = None
+        if os.environ.get("FANFOLD_OPENLINEAGE") == "1":
+            from fanfold.lineage.openlineage import Sender
+
+            self._sender = Sender()
 
     def close(self) -> None:
         self.processes.close()
+        if self._sender:
+            self._sender.close()
+
+    def announce(self) -> None:
+        """Send an event for each job that has started or ended, once that is on record."""
+        news, self._news = self._news, []
+        for job in news:
+            state = {"done": "succeeded", "cancelled": "aborted"}.get(job.state, job.state)
+            if self._sender and job.id:
+                self._sender.send(state, str(job.id), job.name)
 
     def harvest(self, state: State) -> list[Job]:
         """Bring the jobs up to date, and give those that changed."""
         running = (job for job in state.jobs.values() if job.state == "running")
-        return [*filter(self.processes.harvest, running), *rounds.settle(state.jobs)]
+        ended = list(filter(self.processes.harvest, running))
+        self._news += ended
+        return [*ended, *rounds.settle(state.jobs)]
 
     def open_round(self, state: State, graph: Graph, only: Collection[str], failed: bool) -> None:
         self.harvest(state)
@@ -61,6 +80,7 @@ class _Scheduler:
         for job in list(rounds.startable(state.jobs, load)):
             self.processes.start(job, state.asset(job.name))
             changed.append(job)
+            self._news.append(job)
         state.save(changed)
         return changed
 
@@ -109,8 +129,10 @@ def plan(root: Root, *, only: Collection[str] = (), failed: bool = False) -> lis
     `only` keeps those assets and what they need. `failed` keeps what did not get done last time.
     """
     graph = load_graph(root)
-    with closing(_Scheduler(root)) as scheduler, scheduler.store.transaction() as state:
-        scheduler.open_round(state, graph, only, failed)
+    with closing(_Scheduler(root)) as scheduler:
+        with scheduler.store.transaction() as state:
+            scheduler.open_round(state, graph, only, failed)
+        scheduler.announce()
     return _in_round(state)
 
 
@@ -128,6 +150,7 @@ def tick(root: Root, *, load: int | None = None) -> list[Job]:
             scheduler.check_variables(state)  # cron's environment may not be the planner's
             changed = scheduler.step(state, load)
         scheduler.processes.release()
+        scheduler.announce()
     return changed
 
 
@@ -155,6 +178,7 @@ def run(
                         raise Error(f"Round {number} was replaced by a new plan in {root}.")
                     scheduler.step(state, load)
                 scheduler.processes.release()
+                scheduler.announce()
                 jobs = _in_round(state)
                 if watch:
                     watch(jobs)
@@ -166,6 +190,7 @@ def run(
         except (KeyboardInterrupt, SystemExit):
             if number:
                 scheduler.interrupt(number)
+                scheduler.announce()
             raise
 
 

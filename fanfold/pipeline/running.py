@@ -7,7 +7,7 @@ import os
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import aclosing, closing
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from fanfold.engine.batch import Batch, Row
@@ -19,6 +19,9 @@ from fanfold.pipeline.base import Base
 
 if TYPE_CHECKING:
     import polars
+
+    from fanfold.engine.run import Watcher
+    from fanfold.lineage.dataflow import Dataflow
 
 _QUIET = Options(progress=False)
 _iterators: WeakKeyDictionary[Generator[Row, None, None], int] = WeakKeyDictionary()
@@ -32,6 +35,15 @@ def _close_iterators() -> None:
             rows.close()
 
 
+def _watcher(log: Any, report: Any, samples: int, openlineage: bool | str) -> Watcher | None:
+    openlineage = openlineage or os.environ.get("FANFOLD_OPENLINEAGE") == "1"
+    if not (log or report or samples or openlineage):
+        return None
+    from fanfold.lineage.recorder import Recorder
+
+    return Recorder(log, report, samples, openlineage)
+
+
 class Running(Base):
     """Each of these is a whole run, with its own workers and its own commit."""
 
@@ -43,14 +55,23 @@ class Running(Base):
         max_error_rate: float | None = None,
         debug: bool = False,
         temp_dir: str | os.PathLike[str] | None = None,
+        log: str | os.PathLike[str] | None = None,
+        report: str | os.PathLike[str] | None = None,
+        report_samples: int = 0,
+        openlineage: bool | str = False,
     ) -> Stats:
         """Run to the end, and return the stats.
 
         `progress` defaults to a bar on a terminal or in a notebook. `max_errors` (or `math.inf`)
         and `max_error_rate` (0 to 1) say how many rows may fail. `debug` runs everything on this
         thread, row by row, and lets your exceptions through. `temp_dir` holds spill files.
+
+        `log` is a file to append the plan and the outcome to. `report` is a page to write, which
+        quotes only `report_samples` rows of each kind of rejection. `openlineage` sends events;
+        as text, it also names the job.
         """
-        options = Options(progress, max_errors, max_error_rate, debug, temp_dir)
+        watcher = _watcher(log, report, report_samples, openlineage)
+        options = Options(progress, max_errors, max_error_rate, debug, temp_dir, watcher=watcher)
         with unwinding_on_signals():
             return Run(self.plan, options).to_the_end()
 
@@ -62,6 +83,10 @@ class Running(Base):
         max_error_rate: float | None = None,
         debug: bool = False,
         temp_dir: str | os.PathLike[str] | None = None,
+        log: str | os.PathLike[str] | None = None,
+        report: str | os.PathLike[str] | None = None,
+        report_samples: int = 0,
+        openlineage: bool | str = False,
     ) -> Stats:
         """As `go`, without blocking the event loop. Cancelling it aborts every sink.
 
@@ -69,7 +94,8 @@ class Running(Base):
         """
         from fanfold.engine import awaiting, shipping
 
-        options = Options(progress, max_errors, max_error_rate, debug, temp_dir)
+        watcher = _watcher(log, report, report_samples, openlineage)
+        options = Options(progress, max_errors, max_error_rate, debug, temp_dir, watcher=watcher)
         shipping.send_importers_by_value()  # the run's thread won't see who called
         with unwinding_on_signals():
             return await awaiting.go(self.plan, options)
@@ -131,3 +157,15 @@ class Running(Base):
         from fanfold.engine.explain import explain
 
         return explain(self.plan)
+
+    def dataflow(self) -> Dataflow:
+        """The plan as `INPUTS -> TX -> OUTPUTS`, with each column's origins. As `explain`, it
+        reads no rows.
+
+        >>> ff.rows([{"qty": 2}]).filter(lambda row: row["qty"] > 1).dataflow().flows
+        [Flow(inputs=['rows'], tx='SELECT * FROM rows WHERE qty > 1', outputs=['result'])]
+        """
+        from fanfold.engine.explain import describe
+        from fanfold.lineage.dataflow import Reduction
+
+        return Reduction(describe(self.plan)).dataflow

@@ -9,7 +9,7 @@ from fanfold.engine.batch import Batch
 from fanfold.engine.compression import extensions
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SinkError, UsageError
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Writer
 from fanfold.engine.step import check_names
 from fanfold.sinks.csv_encoder import Chunk, CsvEncoder
@@ -44,6 +44,10 @@ class Csv(FileSink):
             )
         names = None if columns is None else check_names("columns=", [columns])
         self._encoder, self.bom = CsvEncoder(separator, names, spreadsheet_safe), bom
+
+    def describe(self) -> list[About]:
+        (about,), chosen = super().describe(), self._encoder.columns
+        return [about | {"steps": [{"op": "select", "columns": chosen}]} if chosen else about]
 
     def encoder(self) -> CsvEncoder:
         return self._encoder

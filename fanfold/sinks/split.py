@@ -12,7 +12,7 @@ from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
 from fanfold.engine.errors import ColumnError, SinkError, summary
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Destination, Writer
 from fanfold.engine.spill import Spool, weigh
 from fanfold.remote.urls import is_url, shown
@@ -41,6 +41,9 @@ class Split(Destination):
 
     def __init__(self, template: str, make: Callable[[str], Destination]) -> None:
         self.template, self.make, self.name = template, make, shown(template)
+
+    def describe(self) -> list[About]:
+        return [one | {"dataset": self.name} for one in self.make(self.template).describe()]
 
     def writer(self, schema: Schema, context: Context) -> Writer:
         for field in FIELD.findall(self.template):

@@ -17,7 +17,7 @@ from fanfold.databases.tables import table_options
 from fanfold.databases.transaction import Traffic
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, UsageError
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.source import Block, Parsed, Reading, ReadyBlock, Source
 from fanfold.sources.header import column_names
 
@@ -38,6 +38,9 @@ class SqlSource(Source):
             raise UsageError('params takes names, as in "... where id = :id", {"id": 7}.')
         self.database, self.query, self.params = Database(database), query, dict(params or {})
         self.name = self.database.name
+
+    def describe(self) -> About:
+        return {"dataset": f"({' '.join(str(self.query).split())}) in {self.name}"}
 
     def open(self, context: Context) -> Reading:
         file = self.database.file

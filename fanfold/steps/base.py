@@ -13,7 +13,7 @@ from fanfold.engine.errors import brief
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Reject, invalid
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, check_names
 
 if TYPE_CHECKING:
@@ -60,6 +60,15 @@ class CellStep(Step):
         self.names = tuple(dict.fromkeys(schema.find(name, self.name) for name in self.names))
         return schema
 
+    def describe(self, schema: Schema) -> About:
+        if not self.names:
+            return {"op": self.verb}
+        return {"op": "set", "values": {name: self.expression(name) for name in self.names}}
+
+    def expression(self, name: str) -> list[Any]:
+        """The expression for a column's new cell: see `engine.describe`."""
+        return ["call", ["col", name]]
+
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         changes: dict[str, Column] = {}
         verdicts: dict[int, Reject] = {}
@@ -80,6 +89,16 @@ class Conversion(CellStep):
         super().__init__(verb, names)
         listed = nulls if isinstance(nulls, Iterable) and not isinstance(nulls, str) else [nulls]
         self.nulls = frozenset({"", *(str(text).strip() for text in listed if text is not None)})
+
+    def expression(self, name: str) -> list[Any]:
+        return [self.verb.replace("decimal", "Decimal"), self.text(name)]
+
+    def text(self, name: str) -> list[Any]:
+        """The expression for a cell, without `nulls`."""
+        cell: list[Any] = ["col", name]
+        for null in sorted(self.nulls - {""}):
+            cell = ["nullif", cell, ["lit", null]]
+        return cell
 
     def from_text(self, text: str) -> Any:
         """The value of a stripped text. None, or a Reject, if it has none."""

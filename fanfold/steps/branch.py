@@ -15,7 +15,7 @@ from fanfold.engine.ledger import Ledger, Parcel, Tally, upto
 from fanfold.engine.nesting import Nest
 from fanfold.engine.plan import Collect, Factory, Plan, steps_of
 from fanfold.engine.rejections import FAILED
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step
 from fanfold.steps.copies import copied
 from fanfold.steps.filters import filter_step
@@ -47,6 +47,9 @@ class Branch(Step):
 
     def how(self) -> str:
         return "on copies"
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "branch"}
 
     def open(self, context: Context) -> None:
         self._foresee = context.foresee if self._last_stage else None

@@ -13,7 +13,7 @@ from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.nesting import Inflow, Turns
 from fanfold.engine.numbering import follow
 from fanfold.engine.plan import Handler, Plan
-from fanfold.engine.schema import Schema, fit
+from fanfold.engine.schema import About, Schema, fit
 from fanfold.engine.step import Step
 
 _AT_ONCE = 16  # pipelines that open with the run. Each holds a file, and perhaps workers.
@@ -58,6 +58,10 @@ class Concat(Step):
 
     def how(self) -> str:
         return "one after another"
+
+    def describe(self, schema: Schema) -> About:
+        later = tuple(source_of(plan).name for plan in self._later)
+        return {"op": "concat", "later": later or None}
 
     def open(self, context: Context) -> None:
         self._last = -1

@@ -140,6 +140,13 @@ class AsDatetime(Conversion):
             and all(_apart(form, other) for other in self.formats if other != given)
         }
 
+    def text(self, name: str) -> list[Any]:
+        cell = super().text(name)
+        if ISO in self.formats:
+            return cell if len(self.formats) == 1 else ["call", cell]
+        forms = [["lit", form] for form in self.formats]
+        return ["strptime", cell, ["array", *forms] if forms[1:] else forms[0]]
+
     def read(self, text: str, form: str) -> Any:
         """The value of a text in one format, or None."""
         return _read(text, form)

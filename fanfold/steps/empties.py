@@ -13,7 +13,7 @@ from fanfold.engine.errors import UsageError
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Category, Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, check_names
 from fanfold.steps.base import label
 from fanfold.steps.fields import constant
@@ -57,6 +57,10 @@ class DefaultValues(Step):
         self.defaults = {schema.find(n, self.name): value for n, value in self.defaults.items()}
         return schema.plus(*map(schema.target, self.defaults))
 
+    def describe(self, schema: Schema) -> About:
+        filled = {n: ["fill", ["col", n], ["value", v, n]] for n, v in self.defaults.items()}
+        return {"op": "set", "values": filled}
+
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         for name, value in self.defaults.items():
             column = batch.get(name)
@@ -87,6 +91,12 @@ class DefaultsBy(Step):
         }
         return schema.plus(*map(schema.target, self.others))
 
+    def describe(self, schema: Schema) -> About:
+        filled: dict[str, Any] = {}
+        for name, other in self.others.items():
+            filled[name] = ["fill", ["col", name], filled.get(other, ["col", other])]
+        return {"op": "set", "values": filled}
+
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         for name, other in self.others.items():
             column, spare = batch.get(name), self.column(batch, other, ledger)
@@ -107,6 +117,9 @@ class Require(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.names = tuple(schema.find(name, self.name) for name in self.names)
         return schema
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "set", "keep": ["and", *(["filled", ["col", n]] for n in self.names)]}
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         verdicts: dict[int, Reject] = {}

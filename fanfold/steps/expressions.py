@@ -20,7 +20,7 @@ from fanfold.engine.errors import UsageError, summary
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Category, Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step
 from fanfold.steps.base import label
 from fanfold.steps.frames import column_of
@@ -163,6 +163,10 @@ class ExpressionField(_Expression):
         self.target = schema.target(self.target)
         return super().bind(schema, context).plus(self.target)
 
+    def describe(self, schema: Schema) -> About:
+        result = ["call", *(["col", name] for name in self._names)]
+        return {"op": "set", "values": {self.target: result}}
+
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         column, verdicts = self.evaluate(batch, ledger)
         return ledger.sift(self.name, batch, verdicts, batch.put({self.target: column}, exact=True))
@@ -174,6 +178,9 @@ class ExpressionFilter(_Expression):
     def __init__(self, expression: polars.Expr) -> None:
         super().__init__(expression, "filter")
         self.label = label("filter", self.roots)
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "set", "keep": ["call", *(["col", name] for name in self._names)]}
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         column, verdicts = self.evaluate(batch, ledger)

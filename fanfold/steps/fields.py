@@ -12,7 +12,7 @@ from fanfold.engine.columns import Repeat, is_plain
 from fanfold.engine.context import Context
 from fanfold.engine.errors import ScriptError, UsageError, blame, brief
 from fanfold.engine.ledger import Ledger
-from fanfold.engine.schema import Schema, fit
+from fanfold.engine.schema import About, Schema, fit
 from fanfold.engine.step import Step, check_function, check_names
 from fanfold.steps.base import label
 
@@ -32,6 +32,9 @@ class SetField(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.target = schema.target(self.target)
         return schema.plus(self.target)
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "set", "values": {self.target: ["value", self.value, self.target]}}
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         return batch.put({self.target: constant(self.value, len(batch))})
@@ -58,6 +61,9 @@ class WithOrigin(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self._refuse_taken(schema.names)
         return schema.plus(*self.targets.values())
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "set", "values": {name: ["call"] for name in self.targets.values()}}
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         self._refuse_taken(batch.names)
@@ -108,6 +114,9 @@ class Select(_Rekey):
         found = super().bind(schema, context)
         return Schema(tuple(map(schema.target, self.names)), open=False) if schema.open else found
 
+    def describe(self, schema: Schema) -> About:
+        return {"op": "select", "columns": self.names}
+
 
 class RemoveField(_Rekey):
     """Removes the named columns."""
@@ -115,6 +124,9 @@ class RemoveField(_Rekey):
     def __init__(self, names: Iterable[object]) -> None:
         self.names = check_names("remove_field", names)
         self.label = label("remove_field", self.names)
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "remove", "columns": self.names}
 
     def plan(self, keys: tuple[str, ...]) -> dict[str, str]:
         gone = {fit(name, keys) for name in self.names}
@@ -159,6 +171,13 @@ class RenameFields(_Rekey):
         self._debug = context.settings.debug
         self._called: dict[str, str] = {}  # the function is asked once for each name
         return super().bind(schema, context)
+
+    def describe(self, schema: Schema) -> About:
+        if isinstance(self.renames, dict):
+            return {"op": "rename", "names": self.renames}
+        if schema.open:
+            return {"op": "opaque", "function": self.renames}
+        return {"op": "rename", "names": self._called}
 
     def plan(self, keys: tuple[str, ...]) -> dict[str, str]:
         if isinstance(self.renames, dict):

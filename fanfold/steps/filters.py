@@ -17,7 +17,7 @@ from fanfold.engine.errors import UsageError
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Reject
-from fanfold.engine.schema import Schema, fit
+from fanfold.engine.schema import About, Schema, fit
 from fanfold.engine.step import Step, check_function, check_names, function_name
 from fanfold.steps.base import label
 from fanfold.steps.expressions import ExpressionFilter, is_expression
@@ -71,6 +71,15 @@ class _Match:
         self._kinds = set(map(type, sample))
         self._comparand = Comparand(sample)
 
+    def expression(self, name: str) -> list[Any]:
+        """The test of this column: see `engine.describe`."""
+        if self.pattern:
+            op = "search" if self.pattern.flags == re.UNICODE else "call"
+            return [op, ["col", name], ["value", self.pattern.pattern, name]]
+        if isinstance(self.values, range) or len(self.values) != 1:
+            return ["in", ["col", name], ["value", self.values, name]]
+        return ["==", ["col", name], ["value", *self.values, name]]
+
     def __call__(self, value: Any) -> bool:
         self._comparand.check(value, self.column, self.step)
         if self.pattern:
@@ -117,6 +126,9 @@ class _ValueFilter(Step):
         self.names = [schema.find(test.column, self.name) for test in self.tests]
         return schema
 
+    def describe(self, schema: Schema) -> About:
+        return {"op": "set", "keep": ["and", *map(_Match.expression, self.tests, self.names)]}
+
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         for name, test in zip(self.names, self.tests, strict=True):
             if len(batch):
@@ -148,6 +160,10 @@ class _CallFilter(RowCall):
         self._named = [(schema.find(name, self.name), test) for name, test in self.tests.items()]
         self._loose = schema.open  # then each row's keys decide which column a name fits
         return super().bind(schema, context)
+
+    def describe(self, schema: Schema) -> About:
+        first = next(test for test in self.tests.values() if not isinstance(test, _Match))
+        return super().describe(schema) | {"function": first}
 
     def prove(self) -> Access:
         return Access(reads=dict.fromkeys(name for name, _ in self._named), reads_all=self._loose)

@@ -11,6 +11,7 @@ from fanfold.engine.batch import Batch, Row
 from fanfold.engine.calls import RowCall
 from fanfold.engine.context import Context
 from fanfold.engine.errors import ScriptError, UsageError, blame
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, check_function, function_name, is_async
 from fanfold.steps.attempts import Limits
 from fanfold.steps.expressions import ExpressionField, is_expression
@@ -77,6 +78,9 @@ class After(Step):
 
     def how(self) -> str:
         return "once, at the end"
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "pass"}
 
     def open(self, context: Context) -> None:
         self._context = context

@@ -14,7 +14,7 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, brief
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, check_names
 from fanfold.steps.aggregates import Aggregate
 from fanfold.steps.base import label
@@ -57,6 +57,14 @@ class GroupBy(Step):
 
     def how(self) -> str:
         return "on columns" if self.aggregates else "row by row, with every column"
+
+    def describe(self, schema: Schema) -> About:
+        values: dict[str, Any] = {
+            name: [aggregate.kind, *([["col", self._inputs[name]]] if name in self._inputs else [])]
+            for name, aggregate in self.aggregates.items()
+        }
+        rows = {"rows": ["call", ["unknown"]]}
+        return {"op": "group", "columns": self.names, "values": values or rows}
 
     def open(self, context: Context) -> None:
         self._context = context

@@ -15,7 +15,7 @@ from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.nesting import Inflow
 from fanfold.engine.plan import Plan
 from fanfold.engine.rejections import Category, Reject
-from fanfold.engine.schema import Schema, fit, suggest
+from fanfold.engine.schema import About, Schema, fit, suggest
 from fanfold.engine.step import Step, check_names
 from fanfold.steps.base import label
 from fanfold.steps.copies import copied
@@ -64,6 +64,10 @@ class _Lookup(Step):
 
     def how(self) -> str:
         return f"on columns, holding the right {'side' if self.takes_cells else 'keys'}"
+
+    def describe(self, schema: Schema) -> About:
+        on = list(zip(self.left, self.right, strict=True))
+        return {"op": "join", "kind": "semi", "on": on}
 
     def open(self, context: Context) -> None:
         self._samples: list[list[Any]] = []
@@ -174,6 +178,9 @@ class Intersect(_Lookup):
         self.mark = None if self.mark is None else schema.target(self.mark)
         return schema if self.mark is None else schema.plus(self.mark)
 
+    def describe(self, schema: Schema) -> About:
+        return super().describe(schema) | {"mark": self.mark}
+
     def combine(
         self, batch: Batch, table: Table, first: Column, found: Column, ledger: Ledger
     ) -> Batch:
@@ -202,6 +209,9 @@ class Join(_Lookup):
             return schema
         added = self._new_names(schema.names, self._besides_keys(self._schema.names))
         return (schema.opened() if self._schema.open else schema).plus(*added)
+
+    def describe(self, schema: Schema) -> About:
+        return super().describe(schema) | {"kind": self.kind, "suffix": self.suffix}
 
     def _new_names(self, left: Sequence[str], right: Sequence[str]) -> list[str]:
         """The names of the right side's columns. No cell is lost to another of its name."""

@@ -7,7 +7,7 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError
 from fanfold.engine.ledger import Ledger, Tally, upto
 from fanfold.engine.rejections import Category, Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step
 from fanfold.steps.holding import follows_holder
 
@@ -34,6 +34,9 @@ class Limit(Step):
         if self.halt:
             context.pace.start_small()
         return schema
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "limit", "count": self.count}
 
     def open(self, context: Context) -> None:
         self._left = self.count

@@ -123,6 +123,13 @@ class NumberStep(Conversion):
         super().__init__(verb, names, nulls)
         self.written = written
 
+    def text(self, name: str) -> list[Any]:
+        cell, written = super().text(name), self.written
+        for old, new in ((written.currency, ""), (written.thousands, ""), (written.decimal, ".")):
+            if old and old != new:
+                cell = ["replace", cell, ["lit", old], ["lit", new]]
+        return cell
+
     def from_number(self, number: Any) -> Any:
         """The value of a number, or None if it has none."""
         raise NotImplementedError

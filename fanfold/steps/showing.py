@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
 from fanfold.engine.ledger import Ledger
-from fanfold.engine.schema import Schema, fit
+from fanfold.engine.schema import About, Schema, fit
 from fanfold.engine.step import Step, check_names
 from fanfold.steps.base import label
 
@@ -28,6 +28,9 @@ class PrintRow(Step):
 
     def how(self) -> str:
         return "row by row"
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "pass"}
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         shown = batch.rekey(self._chosen) if self.names else batch

@@ -17,7 +17,7 @@ from fanfold.engine.context import POLL, Context
 from fanfold.engine.errors import Stopped
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, is_async
 from fanfold.steps.attempts import Attempts, Limits, TimedOut, Turns
 from fanfold.steps.inject import NO_ROWS, Inject, copies, copies_async, is_stream, items_of
@@ -60,6 +60,9 @@ class SlowCall(Step):
     def how(self) -> str:
         where = "" if self._here else ", on the event loop" if self._async else ", on threads"
         return f"row by row, {self.limits.concurrency} at a time{where}"
+
+    def describe(self, schema: Schema) -> About:
+        return self.plain.describe(schema)
 
     def open(self, context: Context) -> None:
         self._context, rate = context, self.limits.rate

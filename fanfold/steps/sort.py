@@ -17,7 +17,7 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, brief
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, check_function, check_names, function_name
 from fanfold.steps.base import label
 from fanfold.steps.guarded import each_row, guarded, timed
@@ -69,6 +69,12 @@ class Sort(Step):
 
     def how(self) -> str:
         return "on columns, with its keys made row by row" if self.key else "on columns"
+
+    def describe(self, schema: Schema) -> About:
+        cells: list[Any] = [["col", name] for name in self.names] or [["unknown"]]
+        keys = [["call", cell] if self.key else cell for cell in cells]
+        pairs = list(map(list, zip(keys, self.descending, strict=True)))
+        return {"op": "sort", "keys": pairs, "function": self.key}
 
     def open(self, context: Context) -> None:
         self._context = context

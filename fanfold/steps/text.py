@@ -32,6 +32,9 @@ class Trim(CellStep):
     def __init__(self, names: Iterable[object]) -> None:
         super().__init__("trim", names)
 
+    def expression(self, name: str) -> list[Any]:
+        return ["trim", ["col", name]]
+
     def convert(self, value: Any) -> Any:
         return value.strip() if isinstance(value, str) else value
 
@@ -83,6 +86,12 @@ class ReplaceAll(CellStep):
     def how(self) -> str:
         return "on columns" if self._fast else "cell by cell"
 
+    def expression(self, name: str) -> list[Any]:
+        if not isinstance(self.repl, str) or self.pattern.flags != re.UNICODE or r"\g" in self.repl:
+            return super().expression(name)
+        texts = (["value", text, name] for text in (self.pattern.pattern, self.repl))
+        return ["sub", ["col", name], *texts]
+
 
 class ReplaceValues(CellStep):
     """Looks each cell up in a dict, and leaves those that are not in it."""
@@ -95,6 +104,12 @@ class ReplaceValues(CellStep):
         self._keys = Comparand(self.mapping)
         self.portable = all(map(is_plain, [*self.mapping, *self.mapping.values()]))
         self._text_only = all(type(old) is str and type(new) is str for old, new in mapping.items())
+
+    def expression(self, name: str) -> list[Any]:
+        if len(self.mapping) > 20:
+            return super().expression(name)
+        pairs = (["value", value, name] for pair in self.mapping.items() for value in pair)
+        return ["map", ["col", name], *pairs]
 
     def convert(self, value: Any) -> Any:
         self._keys.check(value, self.names[0], self.name)

@@ -14,7 +14,7 @@ from fanfold.engine.errors import check_choice
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Category, Reject
-from fanfold.engine.schema import Schema
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, check_names
 from fanfold.steps.base import label
 from fanfold.steps.holding import holds_all_rows, release
@@ -41,6 +41,10 @@ class _Unique(Step):
         self._seat = covering_seat(self, self.names, context)
         self._shapes: dict[frozenset[str], tuple[str, tuple[str, ...]]] = {}
         return schema
+
+    def describe(self, schema: Schema) -> About:
+        keep = "first" if isinstance(self, KeepFirst) else "last"
+        return {"op": "unique", "columns": self.names, "keep": keep}
 
     def _keys(self, batch: Batch, ledger: Ledger) -> Sequence[Hashable]:
         if self.names:

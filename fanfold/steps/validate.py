@@ -17,7 +17,7 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, brief, summary
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Reject, invalid, raised
-from fanfold.engine.schema import Schema, fit
+from fanfold.engine.schema import About, Schema, fit
 from fanfold.engine.step import Step
 from fanfold.steps import dates, numbers
 from fanfold.steps.base import Conversion
@@ -105,6 +105,13 @@ class Validate(Step):
 
     def how(self) -> str:
         return f"row by row, with only {', '.join(field.key for field in self._fields)}"
+
+    def describe(self, schema: Schema) -> About:
+        keys = [field.key for field in self._fields]
+        every = ["call", *(["col", key] for key in keys)]
+        mixes = hasattr(self.model, "__post_init__")
+        values = {key: every if mixes else ["call", ["col", key]] for key in keys}
+        return {"op": "set", "values": values, "keep": every}
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         given: dict[str, Column] = {}

@@ -120,9 +120,7 @@ class ColumnCalls(Step):
         mask = cols.to_series(mask)
         if not writes and not verdicts:
             return ledger.drop(call.name, batch, mask, dropped)
-        ledger.drop(
-            call.name, batch if ledger.keeps(dropped.category) else batch.bare(), mask, dropped
-        )
+        ledger.drop(call.name, ledger.worth_keeping(batch, dropped.category), mask, dropped)
         return batch.put(writes, exact=True).keep(
             _patched(mask, [*verdicts], [False] * len(verdicts))
         )

@@ -1,0 +1,218 @@
+"""The expressions of a raw plan, said in DuckDB's SQL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+_RESERVED = frozenset(
+    """all analyse analyze and anti any array as asc asof asymmetric at authorization binary both
+    by case cast check collate collation column columns concurrently constraint create cross
+    default deferrable desc describe distinct do else end except false fetch for foreign freeze
+    from full generated glob group having ilike in initially inner intersect into is isnull
+    join lambda lateral leading left like limit map natural not notnull null offset on only or
+    order outer overlaps pivot pivot_longer pivot_wider placing positional primary qualify
+    references returning right select semi show similar some struct summarize symmetric table
+    tablesample then to trailing true try_cast tuple union unique unpack unpivot using variadic
+    verbose when where window with""".split()  # noqa: SIM905
+)
+TYPES = {"str": "VARCHAR", "int": "BIGINT", "float": "DOUBLE", "bool": "BOOLEAN"}
+TYPES |= {"Decimal": "DECIMAL(38, 10)", "date": "DATE", "datetime": "TIMESTAMP"}
+
+#: By operation and number of arguments: the SQL, and its type. "=" is the first argument's.
+_FORMS = {
+    **{(op, 2): (f"{{0}} {op} {{1}}", "bool") for op in ("<", "<=", ">", ">=")},
+    **{(op, 1): (f"{op}({{0}})", "str") for op in ("lower", "upper")},
+    **{(op, 1): (f"{op}({{0}})", "int") for op in ("year", "month", "day")},
+    **{(op, 1): (f"CAST({op}({{0}}) AS BIGINT)", "int") for op in ("ceil", "floor")},
+    **{(op, 1): (f"{op}({{0}})", "=") for op in ("abs", "sum", "min", "max", "first", "last")},
+    **{(f"{side}strip", 1): (f"{side}trim({{0}})", "str") for side in ("", "l", "r")},
+    **{(f"{side}strip", 2): (f"{side}trim({{0}}, {{1}})", "str") for side in ("", "l", "r")},
+    **{(f"as_{kind}", 1): (f"CAST({{0}} AS {sql})", kind) for kind, sql in TYPES.items()},
+    ("in", 2): ("{0} IN {1}", "bool"),
+    ("==", 2): ("{0} = {1}", "bool"),
+    ("!=", 2): ("{0} <> {1}", "bool"),
+    ("is", 2): ("{0} IS {1}", "bool"),
+    ("filled", 1): ("{0} IS NOT NULL", "bool"),
+    ("fill", 2): ("coalesce({0}, {1})", "="),
+    ("neg", 1): ("0 - {0}", "="),
+    ("-", 2): ("{0} - {1}", "="),
+    ("+", 2): ("{0} + {1}", "="),
+    ("*", 2): ("{0} * {1}", "="),
+    ("/", 2): ("{0} / {1}", "float"),
+    ("//", 2): ("CAST(floor({0} / {1}) AS BIGINT)", "int"),
+    ("%", 2): ("({0} % {1} + {1}) % {1}", "="),  # Python's takes the divisor's sign
+    ("**", 2): ("pow({0}, {1})", "float"),
+    ("round", 1): ("CAST(round_even({0}, 0) AS BIGINT)", "int"),
+    ("round", 2): ("round({0}, {1})", "="),
+    ("sqrt", 1): ("sqrt({0})", "float"),
+    ("isnan", 1): ("isnan({0})", "bool"),
+    ("int", 1): ("CAST(trunc({0}) AS BIGINT)", "int"),
+    ("float", 1): ("CAST({0} AS DOUBLE)", "float"),
+    ("str", 1): ("CAST({0} AS VARCHAR)", "str"),
+    ("len", 1): ("length({0})", "int"),
+    ("replace", 3): ("replace({0}, {1}, {2})", "str"),
+    ("startswith", 2): ("starts_with({0}, {1})", "bool"),
+    ("endswith", 2): ("ends_with({0}, {1})", "bool"),
+    ("search", 2): ("regexp_matches({0}, {1})", "bool"),
+    ("sub", 3): ("regexp_replace({0}, {1}, {2}, 'g')", "str"),
+    ("strptime", 2): ("strptime({0}, {1})", "datetime"),
+    ("nullif", 2): ("nullif({0}, {1})", "="),
+    ("count", 0): ("count(*)", "int"),
+    ("count", 1): ("count({0})", "int"),
+    ("mean", 1): ("avg({0})", "float"),
+}
+_ARITHMETIC = ("+", "-", "*", "/", "//", "%")
+
+
+class Unsayable(Exception):
+    """SQL has no sure way to say it."""
+
+
+class Term(NamedTuple):
+    """Some SQL, with the name of its Python type if that is known."""
+
+    sql: str
+    type: str = ""
+    loose: bool = False  #: whether it needs brackets beside an operator
+
+    @property
+    def tight(self) -> str:
+        return f"({self.sql})" if self.loose else self.sql
+
+
+def quote(name: str) -> str:
+    """A name as an identifier.
+
+    >>> print(quote("qty"), quote("order"), quote('6" pipe'))
+    qty "order" "6"" pipe"
+    """
+    plain = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _RESERVED
+    return name if plain else '"' + name.replace('"', '""') + '"'
+
+
+def call(step: dict[str, Any], arguments: list[str]) -> str:
+    """A step that SQL can't say, as a call of its function, with the file and line."""
+    function = step.get("function") or {"name": step["name"].partition("(")[0]}
+    place = f" /* {function['at'].replace('*', '_')} */" if "at" in function else ""
+    return f"{quote(function['name'])}({', '.join(arguments)}){place}"
+
+
+def reads(node: list[Any]) -> Iterator[str | None]:
+    """The columns that an expression reads. None stands for what is not proved."""
+    if node[0] in ("col", "unknown"):
+        yield node[1] if node[0] == "col" else None
+    for child in node[1:]:
+        if isinstance(child, list):
+            yield from reads(child)
+
+
+def say(node: list[Any], column: Callable[[str], Term | None]) -> Term:
+    """An expression. `column` gives a column's term, or None if no row has it."""
+    op, *rest = node
+    if op == "col":
+        return column(rest[0]) or (say(rest[1], column) if rest[1:] else Term("NULL"))
+    if op == "lit":
+        return _literal(rest[0])
+    if op == "param":
+        return Term(":" + re.sub(r"\W+", "_", rest[0]).strip("_"), rest[1])
+    if op == "if":
+        return _choice(rest, column)
+    if op in ("not", "bool", "and"):
+        tests = [truth(one, column) for one in rest]
+        return Term(f"NOT {tests[0].tight}", "bool", True) if op == "not" else _both("AND", tests)
+    args = [say(one, column) for one in rest]
+    types = [arg.type for arg in args]
+    first = types[0] if types else ""
+    if op in ("tuple", "list") and args:
+        return Term(f"({', '.join(arg.sql for arg in args)})", "list")
+    if op == "array":
+        return Term(f"[{', '.join(arg.sql for arg in args)}]")
+    if op == "concat" or (op == "+" and "str" in types):
+        return Term(" || ".join(arg.tight for arg in args), "str", True)
+    if op == "map" and len(args) > 1:
+        pairs = zip(args[1::2], args[2::2], strict=True)
+        cases = " ".join(f"WHEN {old.sql} THEN {new.sql}" for old, new in pairs)
+        return Term(f"CASE {args[0].tight} {cases} ELSE {args[0].sql} END", _same(types))
+    if op == "trim":  # it leaves other values than text alone
+        return args[0] if first not in ("str", "") else Term(f"trim({args[0].sql})", first)
+    if op == "in" and types[1] == "str":
+        return Term(f"contains({args[1].sql}, {args[0].sql})", "bool")
+    if op in ("filled", "fill", "count") and first == "str":
+        args[0] = Term(f"nullif({args[0].sql}, '')", "str")
+    if op == "int" and first != "float":
+        op = "as_int"
+    if op in ("==", "!=") and args[1].sql == "NULL":
+        return Term(f"{args[0].tight} IS {'NOT ' * (op == '!=')}NULL", "bool", True)
+    if (
+        (op, len(args)) not in _FORMS
+        or (op in _ARITHMETIC and {"str", "list", "date", "datetime", "bool"} & {*types})
+        or (op in ("str", "startswith", "endswith") and {"bool", "list"} & {*types})
+    ):
+        raise Unsayable
+    form, kind = _FORMS[op, len(args)]
+    if op in _ARITHMETIC and "float" in types:
+        kind = "float"
+        if not any(
+            arg.type == kind and one[0] != "lit" for arg, one in zip(args, rest, strict=True)
+        ):
+            args = [Term(f"{a.sql}::DOUBLE") if a.type == kind else a for a in args]  # not DECIMAL
+    elif op in _ARITHMETIC and kind == "=":
+        kind = _same(types)
+    infix = re.search(r"\} [^A]|- \{", form)
+    sql = form.format(*(arg.tight if infix else arg.sql for arg in args))
+    return Term(sql, first if kind == "=" else kind, not form[0].isalpha())
+
+
+def truth(node: list[Any], column: Callable[[str], Term | None]) -> Term:
+    """Whether Python takes an expression's value as true. A row that it rejects doesn't pass."""
+    if node[0] in ("lit", "reject"):
+        return _literal(node[0] == "lit" and bool(node[1]))
+    if node[0] == "if":
+        test, then, otherwise = (truth(one, column) for one in node[1:])
+        denied = Term(f"NOT {test.tight}", "bool", True)
+        for arm, other, when, unless in (
+            (then, otherwise, test, denied),
+            (otherwise, then, denied, test),
+        ):
+            if arm.sql in ("TRUE", when.sql):
+                return _both("OR", [when, other])
+            if arm.sql in ("FALSE", unless.sql):
+                return _both("AND", [unless, other])
+        return Term(f"CASE WHEN {test.sql} THEN {then.sql} ELSE {otherwise.sql} END", "bool")
+    term = say(node, column)
+    if term.type == "bool":
+        return term
+    if term.type not in ("str", "int", "float", "Decimal"):
+        raise Unsayable
+    return Term(f"{term.tight} <> " + ("''" if term.type == "str" else "0"), "bool", True)
+
+
+def _both(word: str, tests: list[Term]) -> Term:
+    idle = "TRUE" if word == "AND" else "FALSE"
+    tests = [test for test in tests if test.sql != idle] or [Term(idle, "bool")]
+    parts = (test.tight if " OR " in test.sql else test.sql for test in tests)
+    return tests[0] if len(tests) == 1 else Term(f" {word} ".join(parts), "bool", True)
+
+
+def _choice(nodes: list[Any], column: Callable[[str], Term | None]) -> Term:
+    arms = [say(arm, column) for arm in nodes[1:] if arm != ["reject"]]
+    if len(arms) < 2:
+        return (*arms, Term("NULL"))[0]
+    then, otherwise = arms
+    chained = otherwise.sql.startswith("CASE WHEN ") and not otherwise.loose
+    rest = otherwise.sql.removeprefix("CASE ") if chained else f"ELSE {otherwise.sql} END"
+    kind = _same([arm.type for arm in arms if arm.sql != "NULL"])
+    return Term(f"CASE WHEN {truth(nodes[0], column).sql} THEN {then.sql} {rest}", kind)
+
+
+def _same(types: list[str]) -> str:
+    return types[0] if len(set(types)) == 1 else ""
+
+
+def _literal(value: object) -> Term:
+    if isinstance(value, str):
+        return Term("'" + value.replace("'", "''") + "'", "str")
+    sql = "NULL" if value is None else str(value).upper()
+    return Term(f"({sql})" if sql[0] == "-" else sql, "" if value is None else type(value).__name__)
