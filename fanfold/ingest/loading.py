@@ -26,6 +26,7 @@ PathName: TypeAlias = str | os.PathLike[str]
 
 #: A step's option that a message may name, and the schema's heading for it.
 _HEADINGS = {"formats": "format"} | {n: n for n in ("nulls", "decimal", "thousands", "currency")}
+_OPTIONS = ("encoding", "separator", "skip", "ragged", "sheet", "password")
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ def _in_template_terms(message: str) -> str:
     )
     named = dict.fromkeys(re.findall(r"\b(\w+)=", message))
     places = [f"{n}= is the schema's column {_HEADINGS[n]}" for n in named if n in _HEADINGS]
-    places += [f"{n}= goes in options" for n in named if n in ("encoding", "separator", "skip")]
+    places += [f"{n}= goes in options" for n in named if n in _OPTIONS]
     places += ["types= is a key of the table, or else give a schema"] * ("types" in named)
     return f"{message}\nIn a template, {'; '.join(places)}." if places else message
 

@@ -22,7 +22,7 @@ _DATES = {"date": dates.AsDate, "datetime": dates.AsDatetime}
 TYPES = ("text", *_NUMBERS, "bool", *_DATES)
 _SIGNS = ("decimal", "thousands", "currency")
 HEADINGS = ("name", "type", "required", "format", "start", "width", "source", "nulls", *_SIGNS)
-_REMARKS = ("note", "notes", "comment", "description")
+_REMARKS = ("note", "notes", "comment", "comments", "description", "remark", "remarks")
 _LINE = "\0line"
 _ADVICE = 'Mend the schema, and save it as "CSV UTF-8".'
 
@@ -60,8 +60,10 @@ def _several(text: str) -> list[str]:
 
 def read_schema(path: Path) -> tuple[Column, ...]:
     """The columns that a schema file lists, checked."""
+    # Whoever types a schema leaves out the empty cells at the end of a row.
+    options: dict[str, Any] = {"ragged": "pad"} if path.suffix.lower() == ".csv" else {}
     try:
-        rows = ff.read({"file": path}).with_origin(source=None, line=_LINE).to_list()
+        rows = ff.read({"file": path}, **options).with_origin(source=None, line=_LINE).to_list()
     except RowError as error:
         raise UsageError(f"{path}, line {error.line}: {error.reason}. {_ADVICE}") from None
     except SourceError as error:
@@ -88,7 +90,8 @@ def _cells(row: Row) -> dict[str, str]:
             cells[key] = text if key == "thousands" and text.isspace() else text.strip()
         elif key not in _REMARKS and (text.strip() or not re.fullmatch(r"column_\d+", key)):
             raise UsageError(
-                f"a schema has no heading {heading!r}. {suggest(heading, (*HEADINGS, 'note'))}"
+                f"a schema has no heading {heading!r}. {suggest(heading, HEADINGS)} For your own "
+                "words, use the heading note."
             )
     return {key: text for key, text in cells.items() if text}
 

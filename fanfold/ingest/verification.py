@@ -153,9 +153,18 @@ class _Tally(Destination, Writer):
         return self
 
     def write(self, batch: Batch, encoded: Any) -> None:
-        columns = [list(map(_spelt, cols.values(batch.filled(name)))) for name in self._names]
+        columns = [_all_spelt(cols.values(batch.filled(name))) for name in self._names]
         self.sums = [old + sum(map(hash, c)) for old, c in zip(self.sums, columns, strict=True)]
         self._scratch.executemany(self._insert, zip(map(",".join, zip(*columns, strict=True))))
+
+
+def _all_spelt(values: Sequence[Any]) -> list[str]:
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return list(map(json.encoder.encode_basestring, values))
+    if len(kinds - {type(None)}) > 1 or not all(kind.__hash__ for kind in kinds):
+        return list(map(_spelt, values))
+    return list(map({value: _spelt(value) for value in set(values)}.__getitem__, values))
 
 
 def _spelt(value: Any) -> str:

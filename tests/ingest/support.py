@@ -29,7 +29,7 @@ def scores(**more):
     write(
         {
             "ingest.toml": SCORES,
-            "schema.csv": "name,type,required\nid,int,yes\npoints,float,\nzip,text,\n",
+            "schema.csv": "name,type,required\nid,int,yes\npoints,float,\nzip,text\n",
             "load.sql": """
                 CREATE TABLE IF NOT EXISTS score (data_set INT, n INT, id INT, points FLOAT);
                 INSERT INTO score SELECT {data_set_id}, _row, id, points FROM {table_name};
