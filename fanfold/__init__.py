@@ -7,8 +7,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fanfold import ingest as ingest
+    from fanfold import jobs as jobs
     from fanfold import sinks as sinks
     from fanfold import testing as testing
+    from fanfold.connecting import http as http
+    from fanfold.connecting import sql as sql
+    from fanfold.connecting import ssh as ssh
     from fanfold.engine.batch import Row as Row
     from fanfold.engine.context import worker_index as worker_index
     from fanfold.engine.errors import ColumnError as ColumnError
@@ -28,15 +33,27 @@ if TYPE_CHECKING:
     from fanfold.engine.stats import Stats as Stats
     from fanfold.pipeline import Pipeline as Pipeline
     from fanfold.pipeline.combining import concat as concat
+    from fanfold.reading import archive as archive
     from fanfold.reading import csv as csv
+    from fanfold.reading import excel as excel
+    from fanfold.reading import files as files
+    from fanfold.reading import fixed_width as fixed_width
     from fanfold.reading import json as json
     from fanfold.reading import jsonl as jsonl
+    from fanfold.reading import parquet as parquet
     from fanfold.reading import read as read
     from fanfold.reading import rows as rows
+    from fanfold.steps.aggregates import count as count
+    from fanfold.steps.aggregates import first as first
+    from fanfold.steps.aggregates import last as last
+    from fanfold.steps.aggregates import max as max
+    from fanfold.steps.aggregates import mean as mean
+    from fanfold.steps.aggregates import min as min
+    from fanfold.steps.aggregates import sum as sum
 
 __version__ = "0.1.0"
 
-_MODULES = ["sinks", "testing"]
+_MODULES = ["ingest", "jobs", "sinks", "testing"]
 _NAMES = {
     "engine.batch": "Row",
     "engine.context": "worker_index",

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fanfold.sinks.csv import Csv as Csv
+    from fanfold.sinks.excel import Excel as Excel
     from fanfold.sinks.json import Json as Json
     from fanfold.sinks.json import Jsonl as Jsonl
+    from fanfold.sinks.parquet import Parquet as Parquet
     from fanfold.sinks.sql import Sql as Sql
 
 _HOMES = {
