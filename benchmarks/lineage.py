@@ -29,14 +29,15 @@ def _seconds(*arguments):
     return time.perf_counter() - started, sum(after[:2]) - sum(before[:2])
 
 
-def main(folder, rounds=9):
+def main(folder, rounds=10):
     rows = int(os.environ.get("ROWS", ROWS))
     source = str(orders_file(folder, rows))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         for job in ("clean", "enrich"):
-            pairs = [[_seconds(job, source, scratch, w) for w in ("", "1")] for _ in range(rounds)]
+            turns = [["", "1"][:: 1 if n % 2 else -1] for n in range(rounds)]
+            pairs = [{w: _seconds(job, source, scratch, w) for w in turn} for turn in turns]
             for index, kind in enumerate(("clock", "CPU")):
-                off, on = (min(pair[side][index] for pair in pairs) for side in (0, 1))
+                off, on = (min(pair[side][index] for pair in pairs) for side in ("", "1"))
                 print(
                     f"{job}, {rows:,} rows, {kind}: {off:.3f} s, "
                     f"{on:.3f} s with a log and a report ({on / off - 1:+.1%})"

@@ -87,7 +87,7 @@ class RowCall(Step):
         return f"row by row, with only {', '.join(keys) or 'its result'}: {self.hindrance}"
 
     def describe(self, schema: Schema) -> About:
-        from fanfold.engine.describe import row_call
+        from fanfold.engine.describe_call import row_call
 
         return row_call(self)
 

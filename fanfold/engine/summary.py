@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from html import escape
 from typing import TYPE_CHECKING
 
 from fanfold.engine.errors import redact
@@ -11,6 +10,8 @@ from fanfold.engine.errors import redact
 if TYPE_CHECKING:
     from fanfold.engine.stats import Stats
 
+# The module `html` takes as long to import as a whole report takes to make.
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;"})
 # Text takes its host's colour, and the others suit both light and dark.
 _STYLE = """
 .fanfold{--line:#8884;--soft:#8881;--blue:#3d7fd6;--amber:#d07a12;line-height:1.45}
@@ -35,7 +36,7 @@ class Markup(str):
 
 def text(value: object) -> str:
     """Anything as HTML."""
-    return value if isinstance(value, Markup) else escape(redact(str(value)))
+    return value if isinstance(value, Markup) else redact(str(value)).translate(_ESCAPES)
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -10,7 +10,7 @@ from fanfold.engine.columns import Repeat
 from fanfold.engine.errors import brief_cell, redact
 from fanfold.engine.summary import Markup, table, text, times, totals
 from fanfold.lineage.dataflow import Dataflow, nest, spelled, split
-from fanfold.lineage.sql import reads
+from fanfold.lineage.sql import label, reads
 
 if TYPE_CHECKING:
     from fanfold.engine.ledger import Ledger, Rejected
@@ -133,7 +133,7 @@ def _diagram(plans: list[list[Record]], depth: int, steps: dict[str, StepStats],
                 "slowest" if stats and name == slow else "data" * (step["op"] in ("read", "save"))
             )
             tag = "<span class=tag>workers</span>" * (step["place"] == "workers")
-            shown = step.get("dataset", name.split(" > ", depth)[-1])
+            shown = step.get("dataset", label(step))
             html += f'<div class="step {kind}">{tag}{text(shown)}</div>'
             if inner:
                 html += f"<div class=inner>{_diagram(inner, depth + 1, steps, slow)}</div>"

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from fanfold.engine.step import INSIDE
+
 _RESERVED = frozenset(
     """all analyse analyze and anti any array as asc asof asymmetric at authorization binary both
     by case cast check collate collation column columns concurrently constraint create cross
@@ -92,11 +94,18 @@ def quote(name: str) -> str:
     return name if plain else '"' + name.replace('"', '""') + '"'
 
 
+def label(step: dict[str, Any]) -> str:
+    """A step's name, without those of the steps that it runs for."""
+    return str(step["name"]).split(INSIDE, step.get("depth", 0))[-1]
+
+
 def call(step: dict[str, Any], arguments: list[str]) -> str:
     """A step that SQL can't say, as a call of its function, with the file and line."""
-    function = step.get("function") or {"name": step["name"].partition("(")[0]}
+    function = step.get("function", {})
+    if (name := function.get("name", "lambda")) == "lambda":
+        name = label(step).partition("(")[0]
     place = f" /* {function['at'].replace('*', '_')} */" if "at" in function else ""
-    return f"{quote(function['name'])}({', '.join(arguments)}){place}"
+    return f"{quote(name)}({', '.join(arguments)}){place}"
 
 
 def reads(node: list[Any]) -> Iterator[str | None]:
