@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from fanfold.configuration import Section
 from fanfold.engine.errors import redact
@@ -25,7 +25,7 @@ _KEYS = {
     "command": (),
     "pipeline": (),
     "sql": ("db", "transaction"),
-    "ingest": ("paths", "db", "config"),
+    "ingest": ("paths", "db", "config", "pattern", "rejects"),
 }
 
 
@@ -40,6 +40,8 @@ class Task(Section, omit_defaults=True):
     transaction: bool | None = None
     paths: list[Text] | None = None
     config: Text | None = None
+    pattern: Text | None = None
+    rejects: Text | None = None
 
     def __post_init__(self) -> None:
         given = [key for key in self.__struct_fields__ if getattr(self, key) is not None]
@@ -71,7 +73,7 @@ class Task(Section, omit_defaults=True):
     @property
     def texts(self) -> list[str]:
         """Its values that may hold variables."""
-        single = filter(None, (self.pipeline, self.sql, self.ingest, self.db, self.config))
+        single = [value for value in structs.astuple(self) if isinstance(value, str)]
         return [*(self.command or ()), *single, *(self.paths or ())]
 
 

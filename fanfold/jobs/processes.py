@@ -39,7 +39,7 @@ class Report(msgspec.Struct, omit_defaults=True):
 
     rows: int | None = None
     failed_rows: int = 0
-    stats: dict[str, Any] | None = None
+    stats: list[dict[str, Any]] = []
     error: str | None = None
 
 
@@ -155,7 +155,7 @@ class Processes:
         ended = datetime.fromtimestamp(outcome.ended, UTC)
         job.end("failed" if outcome.cause else "done", outcome.cause, ended)
         job.attempts = outcome.attempts
-        job.stats = [report.stats for report in outcome.reports if report.stats]
+        job.stats = [stats for report in outcome.reports for stats in report.stats]
         if counted := [report for report in outcome.reports if report.rows is not None]:
             job.rows = sum(report.rows or 0 for report in counted)
             job.failed_rows = sum(report.failed_rows for report in counted)

@@ -33,7 +33,7 @@ class Job(msgspec.Struct):
     rows: int | None = None  #: loaded by its pipeline and ingest tasks
     failed_rows: int | None = None
     cause: str | None = None  #: of a failure or a cancellation
-    stats: list[dict[str, Any]] = []  #: of each pipeline task
+    stats: list[dict[str, Any]] = []  #: of each pipeline, and each file ingested
     id: str | None = None  #: a UUID, given as it starts
     pid: int | None = None  #: while it runs
 

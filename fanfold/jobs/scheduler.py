@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection
 from contextlib import closing
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fanfold.engine.errors import Error, UsageError, check_count
 from fanfold.engine.schema import suggest
 from fanfold.engine.signals import unwinding_on_signals
@@ -38,6 +40,7 @@ class _Scheduler:
 
     def close(self) -> None:
         self.processes.close()
+        self.store.close()
         if self._sender:
             self._sender.close()
 
@@ -94,7 +97,7 @@ class _Scheduler:
                 if job.state == "waiting":
                     job.end("cancelled", "the run was interrupted")
             state.save(state.jobs.values())
-        running = [job for job in state.jobs.values() if job.state == "running"]
+        running = [replace(job) for job in state.jobs.values() if job.state == "running"]
         for job in running:
             self.processes.terminate(job)
         self.processes.abandon()
@@ -120,7 +123,7 @@ def _load(load: int | None) -> int:
 
 
 def _in_round(state: State) -> list[Job]:
-    return [job for job in state.jobs.values() if job.round == state.round]
+    return [replace(job) for job in state.jobs.values() if job.round == state.round]
 
 
 def plan(root: Root, *, only: Collection[str] = (), failed: bool = False) -> list[Job]:

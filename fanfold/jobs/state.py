@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -37,6 +37,9 @@ class Store:
         self.folder = root / ".fanfold"
         self.file = self.folder / "jobs.db"
         self.outcomes = self.folder / "outcomes"
+        self._connection: sqlite3.Connection | None = None
+        self._last: State | None = None
+        self._stamp = 0
 
     def log(self, name: str, number: int) -> Path:
         """The output of a job in a round."""
@@ -55,27 +58,49 @@ class Store:
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[State]:
-        """The state. While one process may write it, every other scheduler waits."""
+        """The state. While one process may write it, every other scheduler waits.
+
+        A writer must save each job that it changes, as the next transaction may reuse them.
+        """
+        state, self._last = self._last, None
         try:
-            if write and not self.folder.is_dir():
-                self.folder.mkdir(mode=0o700, exist_ok=True)  # jobs may print anything
-                (self.folder / ".gitignore").write_text("*\n")
-            with closing(sqlite3.connect(self.file, _PATIENCE, isolation_level=None)) as connection:
-                connection.execute("PRAGMA journal_mode = PERSIST")  # as safe, and commits sooner
+            connection = self._connection = self._connection or self._connect()
+            with connection:
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                (version,) = connection.execute("PRAGMA user_version").fetchone()
-                if version > VERSION:
-                    raise Error(
-                        f"{self.file} has format version {version}, and this Fanfold reads "
-                        f"version {VERSION}. Upgrade Fanfold. The file is unchanged."
-                    )
+                version = self._version(connection)
                 if write and not version:
                     for statement in _SCHEMA:
                         connection.execute(statement)
-                yield State(connection, empty=not version)
-                connection.execute("COMMIT")
+                (stamp,) = connection.execute("PRAGMA data_version").fetchone()
+                if state is None or stamp != self._stamp:  # another process has written
+                    state = State(connection, empty=not version)
+                yield state
+            self._last, self._stamp = state if write else None, stamp
         except (sqlite3.Error, msgspec.DecodeError, OSError) as error:
             raise Error(f"Could not use the jobs' state in {self.file}: {error}") from None
+
+    def close(self) -> None:
+        """Close the state file."""
+        if self._connection:
+            self._connection.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self.folder.is_dir():
+            self.folder.mkdir(mode=0o700, exist_ok=True)  # jobs may print anything
+            (self.folder / ".gitignore").write_text("*\n")
+        connection = self._connection = sqlite3.connect(self.file, _PATIENCE, isolation_level=None)
+        self._version(connection)  # first, as the mode would change a newer file
+        connection.execute("PRAGMA journal_mode = PERSIST")  # as safe, and commits sooner
+        return connection
+
+    def _version(self, connection: sqlite3.Connection) -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > VERSION:
+            raise Error(
+                f"{self.file} has format version {version}, and this Fanfold reads "
+                f"version {VERSION}. Upgrade Fanfold. The file is unchanged."
+            )
+        return version
 
 
 class State:

@@ -15,10 +15,10 @@ from fanfold.configuration import read_text
 from fanfold.engine.errors import Error, SinkError, UsageError, summary, user_traceback
 from fanfold.jobs.assets import Task, database
 from fanfold.jobs.processes import Report
-from fanfold.jobs.variables import conceal, expand
+from fanfold.jobs.variables import conceal, expand, names
 
 
-def _pipeline(task: Task) -> Report:
+def _pipeline(task: Task, report: Report) -> None:
     from fanfold.loading import load
 
     found = load(expand(str(task.pipeline)))
@@ -30,14 +30,31 @@ def _pipeline(task: Task) -> Report:
             f"{task.pipeline} gave a {type(found).__name__}. It must be a pipeline, "
             "or a function that returns a pipeline or the stats of one."
         )
-    return _counted(stats)
+    _count(report, stats)
 
 
-def _counted(stats: ff.Stats) -> Report:
-    return Report(stats.loaded, stats.failed, json.loads(stats.to_json()))
+def _count(report: Report, stats: ff.Stats, published: bool = True) -> None:
+    report.rows = (report.rows or 0) + (stats.loaded if published else 0)
+    report.failed_rows += stats.failed
+    report.stats.append(json.loads(stats.to_json()))
 
 
-def _sql(task: Task) -> Report:
+def _ingest(task: Task, report: Report) -> None:
+    from fanfold import ingest
+
+    def note(outcome: ingest.Outcome) -> None:
+        if outcome.stats is not None:
+            _count(report, outcome.stats)
+        verb = "skipped, the same as" if outcome.skipped else "loaded as"
+        print(conceal(f"{outcome.file}: {verb} data set {outcome.data_set.id}", used))
+
+    report.rows, used = 0, names(task.texts)
+    given = {key: getattr(task, key) for key in ("db", "config", "pattern", "rejects")}
+    options: dict[str, Any] = {key: expand(value) for key, value in given.items() if value}
+    ingest.load(expand(str(task.ingest)), *map(expand, task.paths or ()), report=note, **options)
+
+
+def _sql(task: Task, report: Report) -> None:
     from fanfold.databases.scripts import run_script
 
     script, target = read_text(expand(str(task.sql))), database(str(task.db), Path.cwd())
@@ -48,10 +65,9 @@ def _sql(task: Task) -> Report:
         rows = run_script(connection, script, str(task.sql), atomic=atomic)
         connection.commit()
     print(f"{task.sql}: {rows:,} rows changed")
-    return Report()
 
 
-_RUNNERS = {"pipeline": _pipeline, "sql": _sql}
+_RUNNERS = {"pipeline": _pipeline, "sql": _sql, "ingest": _ingest}
 
 
 def _concealed(value: Any, used: list[str]) -> Any:
@@ -68,18 +84,18 @@ def main() -> None:
     """Run the task that the supervisor names, and leave a report for it."""
     fields, used, path = json.loads(os.environ.pop("FANFOLD_TASK"))
     task = msgspec.convert(fields, Task)
+    report = Report()
     try:
-        report = _RUNNERS[task.kind](task)
+        _RUNNERS[task.kind](task, report)
     except Exception as error:
         ours = isinstance(error, Error)
         print(conceal(str(error) if ours else user_traceback(error), used), file=sys.stderr)
-        stats = error.stats if isinstance(error, Error) else None
-        report = Report() if stats is None else _counted(stats)
-        report.rows = report.rows and 0  # a run that fails publishes nothing
+        if isinstance(error, Error) and error.stats is not None:
+            _count(report, error.stats, published=False)
         message = conceal(str(error) if ours else summary(error), used)
         report.error = " ".join(message.partition("\n\n")[0].split())[:1000]
     report = msgspec.convert(_concealed(msgspec.to_builtins(report), used), Report)
-    if report.stats and report.error is None:
-        print(msgspec.convert(report.stats, ff.Stats))
+    for stats in report.stats if report.error is None else ():
+        print(msgspec.convert(stats, ff.Stats))
     Path(path).write_bytes(msgspec.json.encode(report))
     sys.exit(report.error is not None)

@@ -102,7 +102,7 @@ def test_a_newer_state_file_is_refused_untouched(capsys, action):
     file = Path(".fanfold/jobs.db")
     with closing(sqlite3.connect(file)) as connection:
         assert connection.execute("PRAGMA user_version").fetchone() == (1,)
-        connection.execute("PRAGMA user_version = 2")
+        connection.executescript("PRAGMA user_version = 2; PRAGMA journal_mode = WAL")
     before = file.read_bytes()
     status, _, errors = cli(capsys, action, ".")
     assert status == 1 and "format version 2" in errors and file.read_bytes() == before

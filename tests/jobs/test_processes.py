@@ -80,6 +80,14 @@ def test_jobs_outlive_a_killed_scheduler_and_ticks_go_on():
     assert states() == {"a": "done", "b": "done"} and Path("ran").read_text() == "a\nb\n"
 
 
+def test_run_and_tick_share_a_round():
+    for name in "abc":
+        asset(name, f"echo {name} >> ../ran")
+    ended = jobs.run(".", load=1, watch=lambda _: jobs.tick(".", load=3))
+    assert [each.state for each in ended] == ["done"] * 3
+    assert sorted(Path("ran").read_text().split()) == list("abc")
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_ends_the_round_and_lets_tasks_clear_up(number):
     asset("a", f"trap 'sleep 0.1; touch cleared; exit 1' TERM; {HOLD}", retries=3)

@@ -56,3 +56,24 @@ def test_secrets_reach_no_file_and_no_status(postgresql, monkeypatch, capsys):
     files = [path.read_bytes() for path in Path(".fanfold").rglob("*") if path.is_file()]
     assert not [text for text in map(str, told + files) if "sesame" in text or "shibb" in text]
     assert Path(".fanfold").stat().st_mode & 0o077 == 0
+
+
+def test_an_ingest_loads_each_file_once(monkeypatch):
+    monkeypatch.setenv("DB", "sqlite:///../scores.db")
+    keys = "ingest = 'scores'\npaths = ['in*.csv']\ndb = '${DB}'\nrejects = 'failed.csv'"
+    asset("a", toml=f"[[tasks]]\n{keys}\nconfig = '../ingest.toml'")
+    template = "type = 'csv'\nschema = 'schema.csv'\ntables.score = {}"
+    Path("ingest.toml").write_text(f"[templates.scores]\n{template}")
+    Path("schema.csv").write_text("name,type\npoints,int\n")
+    Path("a/in1.csv").write_text("points\n1\nx\n2\n")
+    Path("a/in2.csv").write_text("points\n3\n")
+    (first,) = jobs.run(".")
+    assert (first.cause, first.rows, first.failed_rows, len(first.stats)) == (None, 3, 1, 2)
+    Path("a/in3.csv").write_text("points\n4\n")
+    Path("a/in4.csv").write_text("other\n5\n")
+    monkeypatch.setenv("DB", f"sqlite:///{Path('scores.db').absolute()}")
+    Path("schema.csv").write_text("name,type,required\npoints,int,true\n")
+    (second,) = jobs.run(".")
+    assert second.rows == 1 and "in4.csv" in second.cause
+    stored = ff.sql("sqlite:///scores.db", "select points from score order by 1")
+    assert [row["points"] for row in stored] == [1, 2, 3, 4]
