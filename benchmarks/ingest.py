@@ -1,12 +1,11 @@
 """`fanfold ingest load` into SQLite, beside `sqlite-utils insert --csv`.
 
 Fanfold converts four columns by a schema, and writes each row twice: to staging and to the table.
-The peer runs as it comes, detecting types, and at its fastest, with every cell left as text.
+The peer runs at its fastest: it writes each row once, and leaves every cell as text.
 Peak memory is shown at two sizes, to see that it is flat.
 """
 
 import sys
-from functools import partial
 
 from benchmarks.harness import Contest
 
@@ -30,10 +29,11 @@ def fanfold(source, output):
             sys.exit(status)
 
 
-def sqlite_utils(flags, source, output):
+def sqlite_utils(source, output):
     from sqlite_utils.cli import cli
 
-    cli(["insert", output, "orders", source, "--csv", "--silent", *flags], standalone_mode=False)
+    flags = ["--csv", "--silent", "--no-detect-types"]
+    cli(["insert", output, "orders", source, *flags], standalone_mode=False)
 
 
 def same(ours, theirs):
@@ -58,12 +58,8 @@ def same(ours, theirs):
 CONTESTS = [
     Contest(
         "ingest into SQLite",
-        {
-            "fanfold": fanfold,
-            "sqlite-utils": partial(sqlite_utils, []),
-            "sqlite-utils, all text": partial(sqlite_utils, ["--no-detect-types"]),
-        },
-        at_most={"sqlite-utils": 0.5, "sqlite-utils, all text": 0.5},
+        {"fanfold": fanfold, "sqlite-utils": sqlite_utils},
+        at_most={"sqlite-utils": 0.5},
         sizes=(200_000, 1_000_000),
         suffix=".db",
         same=same,
