@@ -93,7 +93,7 @@ def main() -> None:
         if isinstance(error, Error) and error.stats is not None:
             _count(report, error.stats, published=False)
         message = conceal(str(error) if ours else summary(error), used)
-        report.error = " ".join(message.partition("\n\n")[0].split())[:1000]
+        report.error = message.partition("\n")[0][:1000]  # the log has the rest
     report = msgspec.convert(_concealed(msgspec.to_builtins(report), used), Report)
     for stats in report.stats if report.error is None else ():
         print(msgspec.convert(stats, ff.Stats))

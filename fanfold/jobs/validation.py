@@ -52,7 +52,8 @@ def validate(root: Root) -> list[Mismatch]:
                     live = catalogue.columns(db, graph.folder(name), table)
                     problems = list(_compare(dataset.columns, live))
                 except Error as error:
-                    problems = [("database", variables.conceal(str(error), variables.names([db])))]
+                    message = variables.conceal(str(error), variables.names([db]))
+                    problems = [("database", " ".join(message.split()))]
                 shown = ".".join(filter(None, (table.schema, table.table)))
                 found += (Mismatch(name, role, shown, *problem) for problem in problems)
     return found
@@ -104,13 +105,13 @@ class _Catalogue:
             return None
         if target.url not in self._connections:
             try:
-                with target.blamed(SourceError, f"could not connect to {db}"):
+                with target.blamed(SourceError, "could not connect"):
                     self._connections[target.url] = self._stack.enter_context(target.connect())
             except Error as error:
                 self._connections[target.url] = error
         if isinstance(connection := self._connections[target.url], Error):
             raise connection
-        with target.blamed(SourceError, f"could not read {db}"), connection.begin():
+        with target.blamed(SourceError, "could not read it"), connection.begin():
             return _reflect(connection, table.table, table.schema)
 
 

@@ -34,7 +34,8 @@ def expand(text: str) -> str:
 
 def conceal(message: str, used: Iterable[str]) -> str:
     """Put `${NAME}` back for the variables in `used`, and for those named as secrets are."""
-    secret = {*used, *(name for name in os.environ if brief_cell(name, "") == "***")}
+    others = os.environ.keys() - {"PWD", "OLDPWD"}  # which are folders, not passwords
+    secret = {*used, *(name for name in others if brief_cell(name, "") == "***")}
     marks = {
         spelling: f"${{{name}}}"
         for name in secret

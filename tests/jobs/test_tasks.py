@@ -49,9 +49,12 @@ def test_secrets_reach_no_file_and_no_status(postgresql, monkeypatch, capsys):
     asset("c", toml="[[tasks]]\npipeline = 'job.py:pipeline'")
     code = "import os\npipeline = ff.rows([{'a': os.environ['API_TOKEN']}]).as_int('a')"
     script(code, "c/job.py")
+    asset("d", toml="[[tasks]]\npipeline = 'job.py:pipeline'")
+    script("1 / 0", "d/job.py")
     actions = (["run"], ["status", "--json"], ["validate"], ["graphql", "--resolvers"])
     told = [str(cli(capsys, action, ".", *rest)) for action, *rest in actions]
     assert '"${PLACE}" does not exist' in job("b").cause and "${API_TOKEN}" in job("c").cause
+    assert str(Path("d/job.py").absolute()) in jobs.log_path(".", "d").read_text()
     assert (job("c").rows, job("c").failed_rows) == (0, 1)
     files = [path.read_bytes() for path in Path(".fanfold").rglob("*") if path.is_file()]
     assert not [text for text in map(str, told + files) if "sesame" in text or "shibb" in text]
