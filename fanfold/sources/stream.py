@@ -79,6 +79,7 @@ class _Raw(io.RawIOBase):
         if self._poll:
             self._poll.register(raw, select.POLLIN)
         self.live = is_pipe or not getattr(file, "seekable", bool)()
+        self._seekable = file if isinstance(raw, io.FileIO) and not self.live else None
         self._buffered = raw is not file  # what it holds already is hidden from `poll`
         self.ahead = b""
 
@@ -87,6 +88,13 @@ class _Raw(io.RawIOBase):
 
     def ready(self, seconds: float) -> bool:
         return self._poll is None or bool(self._poll.poll(seconds * 1000))
+
+    def line_rest(self, skip: int) -> int:
+        """In a file on disk, the bytes up to the next LF, from `skip` bytes on. 0 if unknown."""
+        if self._seekable is None or skip < len(self.ahead):
+            return 0
+        at = self._seekable.tell() - len(self.ahead) + skip
+        return os.pread(self._seekable.fileno(), _LEAST // 4, at).find(b"\n") + 1
 
     def read(self, size: int = -1) -> bytes:
         if self.ahead:
@@ -142,7 +150,7 @@ class TextStream:
         self.stalled = False
         if missing <= 0 or self.ended:
             return
-        parts: list[Any] = [memoryview(self.data)[self.start :]]
+        parts: list[Any] = [memoryview(self.data)[self.start :]] if missing < size else []
         deadline = None
         while missing > 0 and not self.ended and not self.stalled:
             self._context.check()
@@ -176,15 +184,13 @@ class TextStream:
     def whole_lines(self, size: int) -> int:
         """The offset after the whole lines among the next `size` bytes."""
         stop = min(self.start + size, len(self.data))
-        if self.ended and stop == len(self.data):
-            return stop
-        end = last_line_end(self.data, self.start, stop)
         if (
             stop - self.start > LONGEST
             and last_line_end(self.data, self.start, self.start + LONGEST + 2) == self.start
         ):
             raise self.too_long("line")
-        return end
+        final = self.ended and stop == len(self.data)
+        return stop if final else last_line_end(self.data, self.start, stop)
 
     def too_long(self, what: str) -> SourceError:
         """The refusal of input past the limit."""
@@ -207,10 +213,16 @@ class TextStream:
         count, self._reported = self._raw.count - self._reported, self._raw.count
         return count
 
+    def _aligned(self, size: int) -> int:
+        """A size that ends at a line's end: what is read is then the block, and is not copied."""
+        if size < _LEAST or self._compression or self._decoder:
+            return size
+        return size + self._raw.line_rest(size - len(self.data) + self.start)
+
     def pieces(self, block_size: int | None, boundary: Boundary | None = None) -> Iterator[Piece]:
         """Cut all that is left. Without `boundary`, every line is a record."""
         while self.start < len(self.data) or not self.ended:
-            size = want = block_size or self._context.pace.size
+            size = want = block_size or self._aligned(self._context.pace.size)
             seen = 0
             while True:
                 # A slow input's records must not wait here for more.
