@@ -186,6 +186,8 @@ class Pool:
 
     def commit(self, published: list[str]) -> None:
         """Commit the workers' sinks. Their files wait for their turn among the run's."""
+        if not self._finishing and not self._outputs:
+            return  # a nested flow that a limit left unread: `abort` lets its workers go
         self._commit_round(published)
         if not self._outputs:
             self._commit_files(published)

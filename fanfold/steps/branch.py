@@ -17,8 +17,11 @@ from fanfold.engine.plan import Collect, Factory, Plan, steps_of
 from fanfold.engine.rejections import FAILED
 from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step
+from fanfold.steps.concat import Concat
 from fanfold.steps.copies import copied
 from fanfold.steps.filters import filter_step
+from fanfold.steps.holding import has_holder
+from fanfold.steps.neighbours import Reduce
 
 _WHEN = "when"
 
@@ -42,6 +45,9 @@ class Branch(Step):
         steps = [*self.gate, *steps_of(self.factory, nest.context, "branch")]
         self._steps, _ = bind(steps, schema, nest.context)
         self.per_row = any(step.per_row for step in self._steps)
+        if has_holder(nest.context) or any(isinstance(s, Concat | Reduce) for s in self._steps):
+            # Its rows come when the input ends, so a later limit must not cut it short.
+            context.entries[self.name].writes = context.entries[self.name].aside = True
         nest.enrol()
         return schema
 

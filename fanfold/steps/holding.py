@@ -14,6 +14,11 @@ def holds_all_rows(context: Context) -> None:
     context.shared[holds_all_rows, context.owner] = list(context.entries)
 
 
+def has_holder(context: Context) -> bool:
+    """For `bind`: whether any step of this pipeline so far is such a step."""
+    return (holds_all_rows, context.owner) in context.shared
+
+
 def follows_holder(context: Context) -> bool:
     """For `bind`: whether the step before this one is such a step."""
     return context.shared.get((holds_all_rows, context.owner)) == list(context.entries)[:-1]

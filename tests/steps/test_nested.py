@@ -363,3 +363,25 @@ def test_slow_steps_after_an_exchange_keep_all_workers_busy():
 def test_misuse_is_refused(build, message):
     with pytest.raises(ff.Error, match=message):
         build().go()
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_limit_leaves_the_workers_of_later_pipelines_unused(count):
+    blocks = text_csv("n\n" + "1\n" * 40, block_size=16)
+    workers = ff.rows([{"n": "2"}] * 9).spread(lambda p: p, workers=1, executor="thread")
+    assert ff.rows([{"n": "0"}]).concat(blocks, workers).limit(count).go().loaded == count
+
+
+@pytest.mark.parametrize(
+    ("holder", "count"),
+    [
+        (lambda p: p.sort("n"), 30),
+        (lambda p: p.group_by("n"), 30),
+        (lambda p: p.concat(ff.rows([{"n": 0}] * 5)), 35),
+    ],
+)
+def test_a_later_limit_does_not_cut_short_a_branch_that_holds_rows(holder, count):
+    seen = []
+    source = ff.rows([{"n": n} for n in range(30)])
+    branched = source.branch(lambda p: holder(p).add_field("x", seen.append))
+    assert (len(branched.limit(2).to_list()), len(seen)) == (2, count)
