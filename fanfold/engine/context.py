@@ -25,10 +25,13 @@ T = TypeVar("T")
 POLL = 0.1  #: the seconds that any wait may last before it checks whether the run has ended
 
 WORKER_INDEX: ContextVar[int] = ContextVar("worker_index", default=0)
+#: Whether the worker's factory has asked who it is, and so may have built steps of its own.
+ASKED_INDEX: ContextVar[bool] = ContextVar("asked_index", default=False)
 
 
 def worker_index() -> int:
     """The number of the worker that is running this code, from 0. Outside `spread` it is 0."""
+    ASKED_INDEX.set(True)
     return WORKER_INDEX.get()
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.columns import ABSENT, Column
-from fanfold.engine.context import Context
+from fanfold.engine.context import ASKED_INDEX, Context
 from fanfold.engine.errors import ColumnError, UsageError, brief, check_choice
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.nesting import Inflow
@@ -47,8 +46,10 @@ class _Lookup(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.left = tuple(schema.find(name, self.name) for name in self.left)
         source = self.nested[0].source
-        self._key = (context.owner, self.name, source and source.name)
-        self._common = context.common if context.seat and context.in_worker else {}
+        seat = context.seat if context.in_worker else None
+        mark = _mark(self.nested[0], seat.index) if seat and ASKED_INDEX.get() else None
+        self._key = (context.owner, self.name, source and source.name, mark)
+        self._common = context.common if seat else {}
         self._inflow: Inflow | None = None
         if context.in_worker and source and source.name == "standard input":
             raise UsageError(f"{self.name}: workers have no standard input. Join before spread.")
@@ -125,16 +126,12 @@ class _Lookup(Step):
     def _check_types(self, number: int, cells: list[Any]) -> None:
         left, right, others = self.left[number], self.right[number], self._samples[number]
         for cell in cells:
-            if isinstance(cell, str):
+            if not isinstance(cell, str) and any(isinstance(other, str) for other in others):
+                if Comparand(others).clashes(type(cell)):
+                    text = next(other for other in others if isinstance(other, str))
+                    Comparand([cell]).check(text, right, f"{self.name}, right side")
+            else:
                 Comparand(others).check(cell, left, self.name)
-            elif Comparand(others).clashes(type(cell)):
-                text = next(other for other in others if isinstance(other, str))
-                Comparand([cell]).check(text, right, f"{self.name}, right side")
-            elif {type(cell), *map(type, others)} == {dt.date, dt.datetime} and len(others) == 1:
-                raise UsageError(
-                    f"{self.name}: {left} holds values such as {brief(cell)}, which never equal "
-                    f"{brief(others[0])}. Use as_date on both sides, or as_datetime on both."
-                )
 
     def combine(
         self, batch: Batch, table: Table, first: Column, found: Column, ledger: Ledger
@@ -149,6 +146,18 @@ class _Lookup(Step):
 
     def finish(self) -> Iterable[Batch | Parcel]:
         return self._load()
+
+
+def _mark(plan: Plan, worker: int) -> bytes | int:
+    """Equal in two workers only if they have built the same plan, with the same values in it."""
+    import hashlib
+
+    import cloudpickle
+
+    try:
+        return hashlib.sha256(cloudpickle.dumps(plan)).digest()
+    except Exception:  # it holds a connection or the like, which is this worker's own
+        return worker
 
 
 def _samples(column: Column) -> list[Any]:

@@ -12,6 +12,7 @@ from fanfold.engine.batch import Batch
 from fanfold.engine.cells import run_guess
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context, Seat
+from fanfold.engine.decimals import Decimals
 from fanfold.engine.errors import UsageError, brief
 from fanfold.engine.lazy import pl
 from fanfold.engine.partition import workers_of
@@ -46,7 +47,7 @@ def hashable(value: Any) -> Hashable:
 def key_column(column: Column) -> Sequence[Hashable]:
     """A column's cells, ready for a set."""
     values = cols.values(column)
-    simple = (
+    simple = isinstance(column, Decimals) or (
         not column.dtype.is_float() if cols.is_series(column) else set(map(type, values)) <= _SIMPLE
     )
     return values if simple else list(map(hashable, values))
@@ -86,6 +87,8 @@ def empty_as_none(column: Column, *, nan: bool = False) -> Column:
         if column.dtype == pl.String and (empty := column == "").any():
             return column.set(empty, None)
         return column.fill_nan(None) if nan and column.dtype.is_float() else column
+    if isinstance(column, Decimals):  # they are finite
+        return list(column)
     kinds = set(map(type, column))
     if kinds <= _SIMPLE and (str not in kinds or "" not in column):
         return column

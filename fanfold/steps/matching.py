@@ -1,4 +1,4 @@
-"""Refuses to match text against numbers or dates, which would silently match nothing."""
+"""Refuses to match values that look alike but are never equal, such as "2" and 2."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ _CONVERTERS = (
     (dt.datetime, "as_datetime"),
     (dt.date, "as_date"),
 )
+#: 19.99 is not Decimal("19.99"), and no date is a datetime.
+_UNLIKE = {"as_float": "as_decimal", "as_date": "as_datetime"}
+_UNLIKE |= {other: one for one, other in _UNLIKE.items()}
 _known: dict[type, str | None] = {}
 
 
@@ -30,7 +33,9 @@ class Comparand:
     """The values that a column's cells are matched against."""
 
     def __init__(self, values: Iterable[object]) -> None:
-        found = {_converter(type(v)): v for v in values if not (isinstance(v, str) and not v)}
+        filled = [v for v in values if not (isinstance(v, str) and not v)]
+        found = {_converter(type(v)): v for v in filled}
+        self._zoned = {v.tzinfo is not None for v in filled if isinstance(v, dt.datetime)}
         found.pop(None, None)
         self._texts = "text" in found
         self._others = {name: value for name, value in found.items() if name != "text"}
@@ -45,6 +50,8 @@ class Comparand:
 
     def check(self, cell: object, column: str, step: str) -> None:
         """Raise if this cell is of a type that can't match."""
+        if not isinstance(cell, str):
+            self._check_alike(cell, column, step)
         if not self.clashes(type(cell)) or cell == "":
             return
         if isinstance(cell, str):
@@ -57,4 +64,19 @@ class Comparand:
         raise UsageError(
             f"{step}: {column} holds values such as {brief(cell)}, which never match text. Match "
             f"before .{_converter(type(cell))}({column!r}), or against values of that type."
+        )
+
+    def _check_alike(self, cell: object, column: str, step: str) -> None:
+        own = _converter(type(cell))
+        if own not in _UNLIKE or self._texts:
+            return
+        if self._others.keys() == {unlike := _UNLIKE[own]}:
+            other, remedy = unlike, f"Use {own} on both sides, or {unlike} on both"
+        elif isinstance(cell, dt.datetime) and self._zoned == {cell.tzinfo is None}:
+            other, remedy = own, "Give both sides a time zone, or neither"
+        else:
+            return
+        raise UsageError(
+            f"{step}: {column} holds values such as {brief(cell)}, which can't be matched against "
+            f"values such as {brief(self._others[other])}. {remedy}."
         )

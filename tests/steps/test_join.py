@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import fanfold as ff
@@ -29,7 +29,7 @@ def source(rows, columnar, size):
     """As dicts, or as Polars columns where those hold the values."""
     if (
         columnar
-        and rows
+        and len(set(map(tuple, rows))) == 1
         and all(len({type(r[k]) for r in rows} - {type(None)}) < 2 for k in rows[0])
     ):
         plain = (str, int, float, dt.date, type(None))
@@ -55,6 +55,10 @@ def test_a_join_equals_two_loops(data, how):
         source(side, data.draw(st.booleans()), data.draw(st.sampled_from([None, 2])))
         for side in (left, right)
     )
+    for side, opposite in ((left, right), (right, left)):
+        for k in keys:  # floats against only Decimals, and the reverse, are refused
+            held = [{type(row[k]) for row in rows} - {str, type(None)} for rows in (side, opposite)]
+            assume(not (float in held[0] and Decimal in held[1] and 1 in map(len, held)))
     assert exactly(one.join(other, list(keys), how).to_list()) == exactly(want)
 
 
@@ -241,3 +245,39 @@ def test_explain_shows_the_right_side_and_does_not_use_it_up():
     joined = ff.rows([{"id": 1}]).join(ff.rows(iter([{"id": "1"}])).as_int("id"), "id")
     assert "as_int(id)" in joined.explain()
     assert joined.to_list() == [{"id": 1}]
+
+
+@pytest.mark.parametrize("executor", ["thread", "process"])
+def test_workers_share_a_right_side_only_if_they_built_the_same(executor):
+    def worker(p):
+        index = ff.worker_index()
+        sides = ff.rows([{"id": 1, "own": n} for n in range(2)]).filter(lambda r: r["own"] == index)
+        return p.set_field("worker", index).join(sides, "id").join(ff.rows([{"id": 1}]), "id")
+
+    source = ff.rows([{"id": 1}] * 8, block_size=1)
+    rows, _, stats = outcome(source.spread(worker, workers=2, executor=executor))
+    assert {(row["worker"], row["own"]) for row in rows} == {(0, 0), (1, 1)}
+    assert stats.read == 8 + 2 * 2 + 1
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (19.99, Decimal("19.99")),
+        (dt.date(2024, 1, 1), dt.datetime(2024, 1, 1)),
+        (dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 1, tzinfo=dt.UTC)),
+    ],
+)
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda p, value: p.join(ff.rows([{"v": value}]), "v"),
+        lambda p, value: p.filter(v=value),
+        lambda p, value: p.replace_values("v", {value: 0}),
+    ],
+)
+def test_values_that_only_look_alike_are_refused(step, pair):
+    for cell, value in (pair, pair[::-1]):
+        with pytest.raises(ff.UsageError, match="both sides"):
+            step(ff.rows([{"v": cell}]), value).go()
+        assert step(ff.rows([{"v": cell}]), cell).go().loaded == 1
