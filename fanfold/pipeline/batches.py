@@ -23,6 +23,7 @@ class BatchSteps(Base):
         """Call `fn` with Polars frames of at most `size` rows, and pass on the frames it returns.
 
         Where batches are cut is not promised. If `fn` raises, each row of that batch has failed.
+        Rows that it removes are IGNORE_ROW.
 
         >>> import polars as pl
         >>> def halve(frame):

@@ -72,7 +72,7 @@ class RowSteps(Base):
         """Put the rows that `fn(row)` returns or yields in the row's place.
 
         A row that gives none is IGNORE_ROW. If `fn` raises or gives `ff.reject(...)`, the rows it
-        has yielded are dropped with it, but for each full 10,000. The options are `add_step`'s.
+        has yielded are dropped with it; after 10,000, the run ends. The options are `add_step`'s.
 
         >>> def tags(row):
         ...     return [{"tag": tag} for tag in row["tags"].split()]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
@@ -14,12 +15,18 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, check_count
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
-from fanfold.engine.rejections import Reject, raised
+from fanfold.engine.rejections import Category, Reject, raised
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_function, function_name
 
 if TYPE_CHECKING:
     import polars
+
+_LEFT_OUT = Reject("the function left this row out", Category.IGNORE_ROW)
+_FEWER = Reject(
+    "the function returned fewer rows than it got; keep an id column unchanged to see which",
+    Category.IGNORE_ROW,
+)
 
 
 def column_of(series: polars.Series) -> Column:
@@ -82,8 +89,23 @@ class MapBatches(Step):
             )
             raise UsageError(f"{self.name} returned {got}. It must return a Polars frame.")
         columns = {series.name: column_of(series) for series in result.iter_columns()}
+        if len(result) < len(batch):
+            return Batch(columns, self._survivors(batch, given, result, ledger))
         known = _in_place(given, result)
         return Batch(columns, batch.origin if known else self._shared_origin(batch, len(result)))
+
+    def _survivors(
+        self, batch: Batch, given: polars.DataFrame, result: polars.DataFrame, ledger: Ledger
+    ) -> Origin:
+        """Drop the rows that the result lacks, and give the origin of the others."""
+        if (places := _places(given, result)) is None:
+            unknown = Batch({}, self._shared_origin(batch, len(batch)))
+            keep = [True] * len(result) + [False] * (len(batch) - len(result))
+            return ledger.drop(self.name, unknown, keep, _FEWER).origin
+        bare = Batch({}, batch.origin)
+        mask = pl.repeat(False, len(batch), eager=True).scatter(places, True)
+        ledger.drop(self.name, batch, mask, _LEFT_OUT)
+        return replace(bare.take(places).origin, order=bare.keep(mask).origin.order)
 
     def _shared_origin(self, batch: Batch, length: int) -> Origin:
         """For rows that can be traced to their batch, but no further."""
@@ -107,3 +129,35 @@ def _in_place(given: polars.DataFrame, result: polars.DataFrame) -> bool:
             if len(same) == 1 and series.n_unique() == len(series):  # often an id: the quick way
                 return True
     return len(same) == given.width or bool(same) and given.n_unique(same) == len(given)
+
+
+def _places(given: polars.DataFrame, result: polars.DataFrame) -> polars.Series | None:
+    """The index in `given` of each row of `result`, if the unchanged columns tell."""
+    if not len(result):
+        return pl.Series(dtype=pl.get_index_type())
+    shared = [
+        name
+        for name, dtype in given.schema.items()
+        if result.schema.get(name) == dtype != pl.Object and not dtype.is_nested()
+    ]
+    if (places := _matched(given, result, shared)) is not None:
+        return places
+    same = [n for n in shared if result[n].hash().is_in(given[n].hash().implode()).all()]
+    return _matched(given, result, same) if same != shared else None
+
+
+def _matched(
+    given: polars.DataFrame, result: polars.DataFrame, names: list[str]
+) -> polars.Series | None:
+    """As `_places`, by these columns. Of rows that are equal in all, any stands for another."""
+    if not names:
+        return None
+    old, new = (frame.select(names).hash_rows().to_frame("key") for frame in (given, result))
+    if old["key"].n_unique() < len(old):
+        if len(names) < given.width:
+            return None
+        turn = pl.int_range(pl.len()).over("key")
+        old, new = old.with_columns(turn=turn), new.with_columns(turn=turn)
+    places = new.join(old.with_row_index(), new.columns, maintain_order="left")["index"]
+    found = places.n_unique() == len(result) and given[places, names].equals(result[names])
+    return places if found else None

@@ -9,7 +9,7 @@ from typing import Any
 
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
-from fanfold.engine.errors import UsageError, brief
+from fanfold.engine.errors import RowError, UsageError, brief
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Category, Reject, raised
 from fanfold.engine.schema import Schema
@@ -102,6 +102,8 @@ class Inject(Step):
                             made = more()
                         except Exception as error:
                             made = self._verdict(error, row)
+                        if isinstance(made, Reject):
+                            raise self._too_late(batch.slice(index, index + 1), made)
                         out.add(index, made)
         ledger.row_seconds += time.monotonic() - started
         yield out.parcel(len(batch), last=True)
@@ -120,3 +122,15 @@ class Inject(Step):
         if self._context.settings.debug or isinstance(error, UsageError):
             raise error
         return raised(error, row)
+
+    def _too_late(self, one: Batch, verdict: Reject) -> RowError:
+        """To go on would publish a part of the row's results beside its rejection."""
+        source, line = one.origin.source[0], one.origin.line[0]
+        error = RowError(
+            f"{source}, line {line}: {self.name} rejected the row ({verdict.reason}) after "
+            f"{HELD:,} or more of its results had gone on, and they can't be taken back. Return "
+            "them as a list to make this one rejected row, or catch the error to keep them."
+        )
+        error.source, error.line, error.step, error.row = source, line, self.name, one.rows()[0]
+        error.category, error.reason = verdict.category, verdict.reason
+        return error

@@ -53,12 +53,13 @@ def test_rows_out_are_counted(function, count):
         (lambda f: f.with_columns(a=A * 2, b=1), True),
         (lambda f: f.sort("a"), False),
         (lambda f: f.with_columns(c=1).reverse(), False),
-        (lambda f: f.filter(pl.col("id") > 2), False),
+        (lambda f: f.filter(pl.col("id") > 2), True),
+        (lambda f: f.tail(7).select(pl.col("id").cast(float)), False),
     ],
 )
 def test_a_line_is_given_only_where_it_is_known(function, traced):
     pipeline = ff.rows(TEN, block_size=10).map_batches(function).filter(lambda r: r["id"] != 7)
-    (dropped,) = outcome(pipeline)[1]
+    (dropped,) = (r for r in outcome(pipeline)[1] if r.get("id") == 7)
     place = (dropped["rejection_source"], dropped["rejection_line"])
     assert place == (("rows", 8) if traced else ("the batch of map_batches(lambda) from rows", 1))
 
@@ -190,3 +191,32 @@ def test_the_notebook_table_uses_nothing_up_and_shows_errors():
     assert pipeline.to_list() == TEN
     tags, texts = parts(ff.rows([{"a": "<img>"}]).as_int("a")._repr_html_())
     assert "img" not in tags and "INVALID_FORMAT" in texts[-1]
+
+
+@pytest.mark.parametrize("block_size", [1, 4, 10])
+@pytest.mark.parametrize(
+    "then",
+    [lambda f: f, lambda f: f.select("id"), lambda f: f.with_columns(a=-pl.col("a")).reverse()],
+)
+def test_rows_that_a_function_removes_are_dropped(then, block_size):
+    source = ff.rows([{"a": 1 + n % 2, "id": n} for n in range(10)], block_size=block_size)
+    thinned = source.map_batches(lambda frame: then(frame.filter(pl.col("id") % 3 > 0)))
+    rows, rejections, _ = outcome(thinned.with_origin(line="at"))
+    assert [(r["id"], r["rejection_line"]) for r in rejections] == [
+        (n, n + 1) for n in (0, 3, 6, 9)
+    ]
+    assert sorted(row["at"] for row in rows) == [2, 3, 5, 6, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("function", "cells"),
+    [
+        (lambda f: f.unique(maintain_order=True), [1, 2]),
+        (lambda f: f.select(n=pl.col("a").unique()), [None, None]),
+    ],
+)
+def test_rows_that_are_merged_are_counted_even_if_they_cannot_be_told(function, cells):
+    source = ff.rows([{"a": n} for n in (1, 1, 2, 2)], block_size=4)
+    _, rejections, stats = outcome(source.map_batches(function))
+    assert [row.get("a") for row in rejections] == cells
+    assert (stats.loaded, stats.dropped) == (2, 2)

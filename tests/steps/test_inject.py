@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import pytest
 
@@ -58,16 +59,27 @@ def test_results(result, count, category, options):
     assert [row["rejection_category"] for row in rejections] == [category] * (1 - count)
 
 
-@pytest.mark.parametrize(("made", "kept"), [(3, 0), (10_000, 10_000), (20_005, 20_000)])
-def test_a_failure_takes_back_the_rows_that_are_held(made, kept):
+def breaking(made):
     def breaks(row):
         yield from [row] * (made if row["n"] else 7)
         assert not row["n"]
 
-    source = ff.rows([{"n": 0}, {"n": 1}, {"n": 0}], block_size=3)
-    rows, (failed,), stats = outcome(source.inject(breaks))
-    assert (len(rows), failed["rejection_line"]) == (kept + 14, 2)
-    assert (stats.read, stats.steps[1].rows_in, stats.steps[1].rows_out) == (3, 3, kept + 14)
+    return ff.rows([{"n": 0}, {"n": 1}, {"n": 0}], block_size=3).inject(breaks)
+
+
+@pytest.mark.parametrize("made", [3, 9_999])
+def test_a_failure_takes_back_the_rows_that_are_held(made):
+    rows, (failed,), stats = outcome(breaking(made))
+    assert (len(rows), failed["rejection_line"]) == (14, 2)
+    assert (stats.read, stats.steps[1].rows_in, stats.steps[1].rows_out) == (3, 3, 14)
+
+
+@pytest.mark.parametrize("made", [10_000, 20_005])
+def test_a_failure_that_is_too_late_for_that_publishes_nothing(made):
+    with pytest.raises(ff.RowError, match="line 2.*AssertionError.*") as caught:
+        breaking(made).save("out.csv").on_rejection("bad.csv").go()
+    assert caught.value.row == {"n": 1}
+    assert not Path("out.csv").exists()
 
 
 @pytest.mark.parametrize("is_async", [False, True])
