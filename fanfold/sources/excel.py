@@ -15,6 +15,7 @@ from fanfold.engine.errors import SourceError, UsageError, brief, check_count, n
 from fanfold.engine.rejections import invalid
 from fanfold.engine.schema import Schema, fit, suggest
 from fanfold.engine.source import Block, Parsed, Problem, Reading, Source
+from fanfold.sources.excel_formulas import Uncalculated, Unsaved, unsaved, with_unsaved
 from fanfold.sources.expansion import check_expansion, most_bytes
 from fanfold.sources.header import (
     MOST_TITLES,
@@ -31,6 +32,7 @@ from fanfold.sources.records import ready
 _KIND = "an Excel workbook"
 _CELL_BYTES, _MOST_CELLS = 16, 50_000  # in a block
 _EXACT = 2**53
+_ERRORS = ("CellError", Uncalculated.__name__)
 
 Numbered = tuple[int, list[Any]]
 
@@ -84,22 +86,24 @@ class ExcelSource(Source):
         with seekable(input_, context) as file:
             data = file.read()
         with undamaged(input_.name, _KIND):
-            book = _workbook(input_.name, data, self._password)
+            book, formulas = _workbook(input_.name, data, self._password)
         for title in _chosen(input_.name, book.sheets_metadata, self._sheet):
             with undamaged(input_.name, _KIND):
                 sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             name = input_.name if self._sheet is None else f"{input_.name}[{title}]"
-            yield self._table(name, sheet)
+            yield self._table(name, sheet, formulas.get(title, {}))
 
-    def _rows(self, sheet: Any) -> Iterator[Numbered]:
+    def _rows(self, sheet: Any, formulas: Unsaved) -> Iterator[Numbered]:
         """The rows that have something in them. Each starts at the sheet's first used column."""
-        rows = enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1)
-        for number, row in islice(rows, self._skip, None):
+        rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
+        if formulas:
+            rows = with_unsaved(rows, sheet, formulas)
+        for number, row in islice(enumerate(rows, 1), self._skip, None):
             if (row[0] and type(row[0]) is not str) or any(map(_is_filled, row)):
                 yield number, row
 
-    def _table(self, name: str, sheet: Any) -> _Table:
-        rows = self._rows(sheet)
+    def _table(self, name: str, sheet: Any, formulas: Unsaved) -> _Table:
+        rows = self._rows(sheet, formulas)
         if not self._header:
             return _Table(name, self._fields or (), 0, rows)
         top = list(islice(rows, MOST_TITLES + 1))
@@ -110,7 +114,7 @@ class ExcelSource(Source):
         texts = list(map(_text, header))
         used = [n for n, text in enumerate(texts) if text.strip()]
         if nameless := [*range(used[0]), *range(used[-1] + 1, len(texts))]:
-            below = (row for number, row in self._rows(sheet) if number > line)
+            below = (row for number, row in self._rows(sheet, formulas) if number > line)
             used += {n for row in below for n in nameless if _is_filled(row[n])}
         notes = [f"{name}: skipped the title {brief(_joined(r, ''))}" for _, r in top[:count]]
         names = column_names(texts[min(used) : max(used) + 1])
@@ -133,18 +137,18 @@ class ExcelSource(Source):
                 yield ready(table.name, _parsed(rows, at), size * len(rows))
 
 
-def _workbook(name: str, data: bytes, password: str | None) -> Any:
-    calamine = need("python_calamine", "excel")
+def _workbook(name: str, data: bytes, password: str | None) -> tuple[Any, dict[str, Unsaved]]:
+    """calamine's workbook, and by sheet the formulas that it would give as empty cells."""
+    calamine, formulas = need("python_calamine", "excel"), {}
     if password is not None and not data.startswith(b"PK"):
         data = _decrypted(name, data, password)
     if data.startswith(b"PK"):
         parts = zipfile.ZipFile(io.BytesIO(data))
         size = sum(part.file_size for part in parts.infolist())
         check_expansion(name, size, most_bytes(len(data)), "Save its sheet as CSV.")
-        if part := parts.testzip():  # calamine stops reading before a part's checksum
-            raise zipfile.BadZipFile(f"{part} fails its checksum")
+        formulas = unsaved(parts)  # this tests every checksum too, which calamine does not
     try:
-        return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+        return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), formulas
     except calamine.CalamineError as error:
         wrapped = "EncryptedPackage".encode("utf-16-le") in data
         if not (isinstance(error, calamine.PasswordError) or (wrapped and password is None)):
@@ -203,7 +207,16 @@ def _is_filled(cell: object) -> bool:
 
 
 def _is_error(cell: object) -> bool:
-    return type(cell).__name__ == "CellError"
+    return type(cell).__name__ in _ERRORS
+
+
+def _fault(name: str, cell: Any) -> str:
+    if isinstance(cell, Uncalculated):
+        return (
+            f"{name} holds a formula that was saved without its result; open the workbook in a "
+            "spreadsheet program, and save it"
+        )
+    return f"{name} holds the error {cell.value}; fix the cell's formula"
 
 
 def _whole(cells: Sequence[Any]) -> list[Any]:
@@ -232,16 +245,16 @@ def _parsed(rows: list[Numbered], at: dict[str, int | None]) -> Parsed:
         column = Repeat(None, len(rows)) if n is None or n >= len(columns) else columns[n]
         kinds = set(map(type, column))
         data[name] = _whole(column) if float in kinds else column
-        if any(kind.__name__ == "CellError" for kind in kinds):
+        if any(kind.__name__ in _ERRORS for kind in kinds):
             found = ((index, cell) for index, cell in enumerate(column) if _is_error(cell))
-            errors = {index: f"{name} holds the error {c.value}" for index, c in found} | errors
+            errors = {index: _fault(name, cell) for index, cell in found} | errors
     if not errors:
         return Parsed(data, lines)
     problems = [
         Problem(
             index - number,
             lines[index],
-            invalid(f"{errors[index]}; fix the cell's formula", _joined(cells[index], "\t")),
+            invalid(errors[index], _joined(cells[index], "\t")),
         )
         for number, index in enumerate(sorted(errors))
     ]

@@ -68,6 +68,40 @@ def test_an_error_cell_fails_its_row():
     assert "name holds the error #N/A" in bad[0]["rejection_reason"]
 
 
+def test_a_formula_without_a_result_fails_its_row():
+    rows = [[None, *row] for row in [[], *ROWS[:2], [3, "=B4*2"], ROWS[2]]]
+    book(Sums=[*rows, [], ["=1"], [None, None, None, "=2"]], Only=[[], [None, "=1"]])
+    assert ff.excel("a.xlsx").to_list() == TABLE
+    good, bad, _ = outcome(ff.excel("a.xlsx", "Sums"))
+    assert [{"id": row["id"], "name": row["name"]} for row in good] == TABLE
+    assert [row["rejection_line"] for row in bad] == [4, 7, 8]
+    assert "name holds a formula that was saved without" in bad[0]["rejection_reason"]
+    assert len(outcome(ff.excel("a.xlsx", "Only", header=False, field_names=["a"]))[1]) == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "failed"),
+    [
+        ("<c><f>1</f></c>", 1),
+        ('<c><f t="shared" si="0"/><v/></c>', 1),
+        ('<c t="str"><f>1</f>\n</c>', 1),
+        ('<c t="str"><f>""</f><v></v></c>', 0),
+        ("<c><f>1-1</f><v>0</v></c>", 0),
+    ],
+)
+def test_formulas_as_other_programs_save_them(cell, failed):
+    with (
+        zipfile.ZipFile(book([["id", "x"], [1, 77]])) as old,
+        zipfile.ZipFile("b.xlsx", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(
+                name, old.read(name).replace(b'<c r="B2" t="n"><v>77</v></c>', cell.encode())
+            )
+    good, bad, _ = outcome(ff.excel("b.xlsx"))
+    assert (len(good), len(bad)) == (1 - failed, failed)
+
+
 def test_sheets():
     book(Late=[["Name"], ["Cy"]], Empty=[])
     assert ff.excel("a.xlsx", "late").head() == ff.excel("a.xlsx", 2).head() == [{"Name": "Cy"}]
