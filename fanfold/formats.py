@@ -50,6 +50,14 @@ def _lookup(name: str, group: str, *, stream: bool) -> Any:
             return added[extension].load()
     if stream:
         return _lookup("", group, stream=True)
+    if extension in (".pgp", ".gpg", ".asc"):
+        remedy = (
+            'Read it by ff.rows([{"file": path}]).decrypt_pgp(key).exchange(ff.read), or with '
+            "--decrypt-with"
+            if reads
+            else "Save without that extension, and add .encrypt_pgp(key) or --encrypt-for"
+        )
+        raise UsageError(f"{name} is the name of an encrypted file. {remedy}.")
     raise UsageError(
         f"The extension of {name} names no format. Use one of {', '.join([*table, *added])}, or "
         f"name the format, as in {'ff.csv(path)' if reads else 'ff.sinks.Csv(path)'}."

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
 import fanfold as ff
-from fanfold.cli import sources, steps
+from fanfold.cli import sources, steps, systems
 
 
 def limit(text: str) -> float:
@@ -57,10 +57,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="show no progress and no stats")
     steps.configure(parser)
     sources.configure(parser)
+    systems.configure(parser)
 
 
 def _pipeline(arguments: argparse.Namespace) -> ff.Pipeline:
-    pipeline = steps.add_steps(sources.read(arguments), arguments)
+    pipeline = steps.add_steps(systems.read(arguments), arguments)
     if arguments.rejects:
         return pipeline.on_rejection(arguments.rejects, only=ff.FAILED, original=arguments.original)
     return pipeline
@@ -79,7 +80,7 @@ def execute(arguments: argparse.Namespace) -> int:
     _check_stats_path(arguments)
     # A function's prints must not land among the rows.
     with redirect_stdout(sys.stderr if "-" in paths else stdout), _naming_flags():
-        pipeline = _pipeline(arguments).save(*outputs)
+        pipeline = systems.encrypted(_pipeline(arguments).save(*outputs), arguments)
         rows_on_screen = "-" in paths and stdout.isatty()
         try:
             stats = pipeline.go(
@@ -121,6 +122,10 @@ def _check_stats_path(arguments: argparse.Namespace) -> None:
     from glob import glob
     from os.path import dirname, isdir, realpath
 
+    from fanfold.remote.urls import check_local
+
+    for option in ("stats", "log", "report", "temp_dir"):
+        check_local(f"--{option.replace('_', '-')}", getattr(arguments, option))
     if arguments.stats:
         path = realpath(arguments.stats)
         read = [

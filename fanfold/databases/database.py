@@ -83,10 +83,9 @@ class Database:
 
 def parse_url(address: object) -> URL:
     """A URL for SQLAlchemy. PostgreSQL's driver is psycopg unless the URL names another."""
-    import sqlalchemy as sa
-
+    sa = need("sqlalchemy", "sql")
     try:
-        url = sa.make_url(address)  # type: ignore[arg-type]
+        url: URL | None = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
         url = None
     if url is None or "@" in (url.host or ""):  # the text may hold a password, so it is not shown

@@ -18,7 +18,7 @@ import msgspec
 
 from fanfold.databases.database import quote
 from fanfold.databases.dialect import Dialect, Table, Upsert, listed
-from fanfold.databases.kinds import Field
+from fanfold.databases.kinds import Field, kind_of, plain
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.decimals import Decimals
@@ -100,14 +100,19 @@ class Sqlite(Dialect):
         return None if kind == "float" and column.is_nan().any() else column
 
     def store(self, value: Any, kind: str, target: Field) -> Any:
-        ready = stored(value, kind)
-        if kind != "decimal" or not isinstance(ready, bytes):
+        if (ready := stored(value, kind)) is not None:
             return ready
         if target.kind == "int":
             raise ValueError("the column holds whole numbers of at most 64 bits")
         if target.kind == "float":
             return float(value)
-        return str(value) if target.kind == "any" else ready
+        if target.kind == "any":
+            return str(value)
+        # SQLite would round text here, and would sort bytes above every number.
+        raise ValueError(
+            "SQLite keeps 15 digits of a number, so round this one, or make its column text or "
+            f'float, as by types={{{target.name!r}: "text"}}'
+        )
 
     def load(
         self, table: Table, columns: Mapping[str, Column], upsert: Upsert | None
@@ -151,7 +156,7 @@ def _kind(declared: str) -> str:
 
 
 def stored(value: Any, kind: str) -> Any:
-    """A plain value in one of SQLite's storage classes."""
+    """A plain value in one of SQLite's storage classes, or None for a number that none holds."""
     if kind in ("text", "bool", "int", "long", "bytes"):
         return value
     if kind in ("float", "decimal") and Decimal(value).is_nan():
@@ -159,14 +164,20 @@ def stored(value: Any, kind: str) -> Any:
     if kind == "float":
         return value
     if kind == "decimal":
-        # A number where that is exact, so that SQL can compare it. Else its digits as bytes:
-        # SQLite would round them if they were text.
         if abs(value) < 1 << 63 and value == int(value):
             return int(value)
         number = float(Decimal(value))
-        exact = Decimal(repr(number)) == value and not number.is_integer()
-        return number if exact else str(value).encode()
+        # SQLite stores a whole float that fits 64 bits as that integer, which has other digits.
+        return number if Decimal(repr(number)) == value and abs(number) != 1 << 63 else None
     return value.isoformat(" ") if kind in ("datetime", "instant") else cell_text(value)
+
+
+def parameter(value: Any) -> Any:
+    """A value to bind in a query. A number with too many digits is the nearest float."""
+    if (value := plain(value)) is None:
+        return None
+    ready = stored(value, kind_of(value))
+    return float(value) if ready is None else ready
 
 
 def _decimal(scale: int, value: Any) -> Decimal:

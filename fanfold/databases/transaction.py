@@ -54,6 +54,7 @@ class Transaction:
 
     def __init__(self, database: Database, context: Context) -> None:
         self.held = database.held
+        self.sinks: list[str] = []  #: the names of those that have joined
         self._tables: dict[tuple[str | None, str], Table] = {}
         self._savepoint = f"fanfold_{os.urandom(4).hex()}"
         with ExitStack() as stack:

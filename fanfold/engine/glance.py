@@ -19,7 +19,7 @@ def glancing() -> Iterator[None]:
         _GLANCING.reset(token)
 
 
-def refuse_glance(name: str) -> None:
-    """A source calls this before it touches an input that can be read only once."""
+def refuse_glance(name: str, why: str = "can be read only once") -> None:
+    """A source calls this before it touches an input that reading would use up or change."""
     if _GLANCING.get():
-        raise SourceError(f"No rows are shown, as {name} can be read only once.")
+        raise SourceError(f"No rows are shown, as {name} {why}.")

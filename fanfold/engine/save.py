@@ -39,7 +39,8 @@ class OpenSink:
             with self.doing("commit"):
                 self.writer.commit()
             self._pending = False
-            published.append(self.name)
+            together = [name for name in self.writer.together if name not in published]
+            published += together if self.writer.together else [self.name]
 
     def abort(self) -> None:
         if self._pending:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -49,6 +49,7 @@ class Writer(ABC):
     rejects = False  #: whether `write` may reject rows; such writers get the rows first
     per_row = False  #: whether `write` calls user code for each row
     replaces: Path | None = None  #: the file that `commit` replaces, with links resolved
+    together: Sequence[str] = ()  #: if one commit publishes several sinks, all their names
 
     def open(self) -> None:  # noqa: B027
         """Take what is needed. `abort` follows if this raises."""

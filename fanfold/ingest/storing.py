@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from fanfold.databases.database import Address, Database
-from fanfold.databases.kinds import kind_of, plain
-from fanfold.databases.sqlite import stored
+from fanfold.databases.sqlite import parameter
 from fanfold.databases.transaction import Traffic
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row
@@ -226,7 +225,7 @@ class _RecordsWriter(Writer):
             if cols.is_empty(value):
                 return None
             self._context.check()
-            bound = stored(plain(value), kind_of(plain(value))) if sqlite else value
+            bound = parameter(value) if sqlite else value
             found = cursor.execute(query, [bound]).fetchmany(2)
             if len(found) > 1:
                 reason = f"{name}: the look-up finds several rows for {brief(value)}"

@@ -16,6 +16,7 @@ from fanfold.engine.errors import SinkError, SourceError, UsageError
 from fanfold.engine.staging import PrivateFolder
 from fanfold.pgp.janitor import janitor
 from fanfold.remote.base import pieces
+from fanfold.remote.urls import check_local
 
 #: A key's file, or its content.
 Key: TypeAlias = "str | bytes | os.PathLike[str]"
@@ -77,6 +78,7 @@ class Keyring:
     def add(self, key: Key, *, secret: bool = False) -> list[str]:
         """Import the keys in a file. Returns their fingerprints."""
         is_content = isinstance(key, bytes) or (isinstance(key, str) and "-----BEGIN" in key)
+        check_local("A PGP key", key, "Or give the key's content.")
         name = "The key that was given" if is_content else str(key)
         with tempfile.TemporaryFile(dir=self.home) as file:
             if isinstance(key, bytes):

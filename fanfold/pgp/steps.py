@@ -17,6 +17,7 @@ from typing import IO, Any
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SinkError, SourceError, UsageError, blame
+from fanfold.engine.folders import Folder
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.save import OpenSink
 from fanfold.engine.schema import Schema
@@ -25,7 +26,7 @@ from fanfold.engine.step import Step
 from fanfold.pgp.gnupg import Key, Keyring
 from fanfold.pgp.janitor import janitor
 from fanfold.remote.base import as_file
-from fanfold.remote.urls import Outbox, is_url, remote, shown
+from fanfold.remote.urls import Outbox, filename, inside, is_url, remote, shown
 from fanfold.sinks.output import FileSink, FileWriter, withdraw
 
 
@@ -45,7 +46,7 @@ def _open(file: Any) -> IO[bytes]:
 
 
 def _filename(row: Row, file: object) -> str:
-    return os.path.basename(row.get("filename") or shown(str(file)))
+    return os.path.basename(row.get("filename") or filename(str(file)))
 
 
 class _Ciphertext(FileSink):
@@ -82,6 +83,7 @@ class Encrypt(Step):
 
     def open(self, context: Context) -> None:
         self._context = context
+        self._folders: dict[int | None, Folder] = {}
         if context.settings.preview:
             return
         self._keyring = context.cleanup.enter_context(Keyring.new())
@@ -106,11 +108,19 @@ class Encrypt(Step):
             return batch
         return Batch([self._encrypt(row, ledger) for row in batch.rows()], batch.origin)
 
+    def _folder_for(self, path: Path | None) -> Folder:
+        """One for each disk, as every folder holds a descriptor."""
+        nearest = path and next(parent for parent in path.parents if parent.exists())
+        disk = nearest.stat().st_dev if nearest else None
+        if disk not in self._folders:
+            self._folders[disk] = self._context.folder(nearest)
+        return self._folders[disk]
+
     def _encrypt(self, row: Row, ledger: Ledger) -> Row:
         context, file = self._context, _file_of(row, self.name)
         suffix = ".asc" if self._armor else ".pgp"
         if self._to:
-            path = os.path.join(self._to, _filename(row, file) + suffix)
+            path = inside(self._to, _filename(row, file) + suffix)
         elif isinstance(file, str | os.PathLike) and not is_url(str(file)):
             path = str(file) + suffix
         elif (url := Outbox.whole(str(file), context)) and "?" not in url:
@@ -118,6 +128,7 @@ class Encrypt(Step):
         else:
             raise UsageError(f"{self.name} can't write beside {file}. Name a folder or URL in to=.")
         writer = _Ciphertext(path).writer(Schema(), context)
+        writer.share(self._folder_for(writer.replaces), os.urandom(8).hex())
         sink = OpenSink(shown(path), writer, context.settings.debug)
         context.outlets.append(sink)
         sink.open()

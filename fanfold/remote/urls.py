@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import os
 import pkgutil
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeGuard
+
+from fanfold.engine.errors import UsageError
 
 if TYPE_CHECKING:
     from fanfold.engine.context import Context
@@ -46,6 +49,50 @@ def shown(location: str) -> str:
     # Elsewhere, a ? with no = after it is a glob's.
     query = r"[?#].*" if scheme.lower() in ("http", "https") else r"\?[^/]*=.*"
     return f"{scheme}://{re.sub(query, '', rest, flags=re.DOTALL)}"
+
+
+def check_local(option: str, location: object, remedy: str = "") -> None:
+    """Refuse a URL where only a path will do, before another message shows its login."""
+    if is_url(location):
+        raise UsageError(
+            f"{option} takes a path on this machine, not {shown(location)}. {remedy}".rstrip()
+        )
+
+
+def _is_decoded(location: str) -> bool:
+    """Whether %2F in this location's path stands for a slash. A store takes its keys as typed."""
+    return is_url(location) and location.partition("://")[0].lower() in _CLASSES
+
+
+def spelled(name: str, location: str) -> str:
+    """A file's name as it must stand in `location` to mean just that name.
+
+    >>> spelled("a%2Fb?.csv", "sftp://host/in")
+    'a%252Fb%3F.csv'
+    """
+    if not _is_decoded(location):
+        return name
+    return re.sub(r"[\x00-\x1f\x7f%?#{}]", lambda sign: f"%{ord(sign[0]):02X}", name)
+
+
+def filename(location: str) -> str:
+    """The last part of a path or URL, as the file is named in its folder."""
+    path = shown(location)
+    if _is_decoded(location):
+        from urllib.parse import unquote
+
+        path = unquote(path)
+    return os.path.basename(path)
+
+
+def inside(folder: str, name: str) -> str:
+    """The path or URL of a file in a folder. A signed query stays at the end.
+
+    >>> inside("https://host/in?signature=s1", "a.csv")
+    'https://host/in/a.csv?signature=s1'
+    """
+    path, mark, query = folder.partition("?") if is_url(folder) else (folder, "", "")
+    return os.path.join(path, spelled(name, folder)) + mark + query
 
 
 def remote(url: str) -> RemoteFile:

@@ -20,7 +20,7 @@ from fanfold.engine.errors import SinkError, UsageError
 from fanfold.engine.folders import Folder
 from fanfold.engine.sink import Destination, Writer
 from fanfold.engine.staging import StagedPath
-from fanfold.remote.urls import Outbox, is_url, shown
+from fanfold.remote.urls import Outbox, filename, is_url, shown
 
 Target: TypeAlias = "str | os.PathLike[str] | IO[bytes] | IO[str]"
 
@@ -154,11 +154,11 @@ class FileWriter(Writer):
         self._raw.flush()
         self._stack.close()
         file = self._sink.name if self.streaming else StagedPath(self.staged, self.path)
-        return [{"file": file, "filename": os.path.basename(str(file)), "rows": self.rows}]
+        return [{"file": file, "filename": filename(str(file)), "rows": self.rows}]
 
     def commit(self) -> None:
         if not self.streaming and os.path.exists(f"{self.staged}.withdrawn"):
-            return
+            return self.abort()
         if self._outbox:
             self._outbox.publish(self.staged)
         if self.replaces is None:

@@ -15,7 +15,7 @@ from fanfold.engine.errors import ColumnError, SinkError, summary
 from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Destination, Writer
 from fanfold.engine.spill import Spool, weigh
-from fanfold.remote.urls import is_url, shown
+from fanfold.remote.urls import is_url, shown, spelled
 from fanfold.sinks.output import FileWriter
 from fanfold.sinks.table import detached
 from fanfold.sinks.text import cell_text
@@ -41,12 +41,20 @@ class Split(Destination):
 
     def __init__(self, template: str, make: Callable[[str], Destination]) -> None:
         self.template, self.make, self.name = template, make, shown(template)
+        #: Braces in a URL's password or query name no column.
+        self.fields = list(dict.fromkeys(FIELD.findall(self.name)))
+
+    def path(self, values: tuple[str, ...]) -> str:
+        """The path for these values of the fields."""
+        names = (spelled(name_for(value), self.template) for value in values)
+        texts = dict(zip(self.fields, names, strict=True))
+        return FIELD.sub(lambda field: texts.get(field[1], field[0]), self.template)
 
     def describe(self) -> list[About]:
         return [one | {"dataset": self.name} for one in self.make(self.template).describe()]
 
     def writer(self, schema: Schema, context: Context) -> Writer:
-        for field in FIELD.findall(self.template):
+        for field in self.fields:
             schema.find(field, f"save({self.name})")
         self.make(self.template).writer(schema, context)  # it checks its options, and opens nothing
         return _SplitWriter(self, schema, context)
@@ -55,7 +63,7 @@ class Split(Destination):
 class _SplitWriter(Writer):
     def __init__(self, sink: Split, schema: Schema, context: Context) -> None:
         self._sink, self._schema, self._context = sink, schema, context
-        self._fields = list(dict.fromkeys(FIELD.findall(sink.template)))
+        self._fields = sink.fields
         self._unseen = set(self._fields)
         self._numbers: dict[str, int] = {}  # of each path, in first-seen order
         self._held: list[Batch] = []
@@ -89,8 +97,7 @@ class _SplitWriter(Writer):
             groups.setdefault(key, []).append(index)
         numbers = [0] * len(batch)
         for key, indexes in groups.items():
-            texts = dict(zip(self._fields, map(name_for, key), strict=True))
-            path = FIELD.sub(lambda field: texts[field[1]], self._sink.template)  # noqa: B023
+            path = self._sink.path(key)
             number = self._numbers.setdefault(path, len(self._numbers))
             if number < _OPEN and number not in self._writers:
                 self._start(number, path)

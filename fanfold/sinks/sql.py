@@ -98,6 +98,9 @@ class _SqlWriter(Writer):
         if database.backend == "sqlite" or database.held or self._rules.add_columns:
             traffic.clear()
         self._transaction = traffic.join(database, self._context)
+        self.together = names = self._transaction.sinks
+        if self._sink.name not in names:
+            names.append(self._sink.name)
         return self._transaction
 
     def open(self) -> None:

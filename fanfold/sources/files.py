@@ -18,6 +18,7 @@ from fanfold.engine.errors import SourceError, UsageError, brief, check_count
 from fanfold.engine.rejections import Reject, invalid
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Reading, Source
+from fanfold.remote.urls import check_local
 from fanfold.sources.records import ready, sifted
 
 Pattern: TypeAlias = "str | re.Pattern[str]"
@@ -104,6 +105,8 @@ class FilesSource(Source):
         if not roots or not all(isinstance(root, str | os.PathLike) for root in roots):
             raise UsageError('ff.files takes one or more folders, as in ff.files("in", "late").')
         check_count("depth", depth)
+        for root in roots:
+            check_local("ff.files", root, "Give ff.read a URL with a glob, or use ff.ssh.")
         self._roots = [os.fspath(root) for root in roots]
         self._pattern, self._folders, self._depth, self._dates = pattern, folders, depth, dates
         self.name = ", ".join(self._roots)

@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 from fanfold.engine.batch import Row
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, UsageError, check_count, redact
+from fanfold.engine.glance import refuse_glance
 from fanfold.engine.rejections import Category, Reject, invalid
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Problem, Reading, ReadyBlock, Source
@@ -64,6 +65,8 @@ class HttpSource(Source):
         return Schema(_NAMES)
 
     def open(self, context: Context) -> Reading:
+        if self.method.upper() not in ("GET", "HEAD", "OPTIONS"):
+            refuse_glance(f"a {self.method} to {self.name}", "may change something there")
         return Reading(self._pages(context), self.schema(context))
 
     def _pages(self, context: Context) -> Generator[Block, None, None]:

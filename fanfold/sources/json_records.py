@@ -14,6 +14,7 @@ from fanfold.engine.errors import SourceError, UsageError, brief, need
 from fanfold.engine.rejections import Reject, invalid
 from fanfold.engine.schema import fit, suggest
 from fanfold.engine.source import Parsed
+from fanfold.remote.urls import check_local
 from fanfold.sources.header import check_field_names, column_names
 from fanfold.sources.records import sifted
 
@@ -116,6 +117,7 @@ def schema_text(schema: Mapping[str, Any] | str | os.PathLike[str] | None) -> st
     if schema is None:
         return None
     need("jsonschema_rs", "schema")
+    check_local("schema=", schema)
     try:
         is_path = isinstance(schema, str | os.PathLike)
         text = Path(str(schema)).read_text("utf-8-sig") if is_path else json.dumps(schema)

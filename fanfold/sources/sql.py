@@ -11,12 +11,13 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 from fanfold.databases.database import Address, Database, quote
-from fanfold.databases.kinds import kind_of, plain
+from fanfold.databases.kinds import plain
 from fanfold.databases.spool import Spool
 from fanfold.databases.tables import table_options
 from fanfold.databases.transaction import Traffic
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, UsageError
+from fanfold.engine.glance import refuse_glance
 from fanfold.engine.schema import About, Schema
 from fanfold.engine.source import Block, Parsed, Reading, ReadyBlock, Source
 from fanfold.sources.header import column_names
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 5_000
 _SLICE = 200
+_CHANGES = re.compile(
+    r"(?i)\b(insert|update|delete|merge|replace\s+into|call|exec|execute|nextval|setval)\b"
+)
 
 
 class SqlSource(Source):
@@ -46,6 +50,8 @@ class SqlSource(Source):
         file = self.database.file
         if file and not os.path.exists(file):  # SQLite would make it
             raise SourceError(f"There is no database at {os.path.abspath(file)}.")
+        if _CHANGES.search(str(self.query)):
+            refuse_glance(f"the query on {self.name}", "may change the database")
         query = _Query(self, context)
         traffic = Traffic.on(self.database, context)
         traffic.queries.append(query.drain)
@@ -114,7 +120,10 @@ class _Query:
         if connection.dialect.driver == "pysqlite":
             from fanfold.databases import sqlite
 
-            params = {name: _for_sqlite(value) for name, value in params.items()}
+            bind = sqlite.parameter
+            params = {
+                n: [*map(bind, v)] if isinstance(v, list) else bind(v) for n, v in params.items()
+            }
             bare = re.sub(r"(?<![:\w\\]):\w+", "(NULL)", query)  # a view takes no parameters
             declared = sqlite.declared_types(
                 connection.connection.driver_connection, bare.replace("\\:", ":")
@@ -171,14 +180,6 @@ class _Query:
             with suppress(Exception):  # the connection may be lost
                 self._stack.close()
             self._lock.release()
-
-
-def _for_sqlite(value: Any) -> Any:
-    from fanfold.databases.sqlite import stored
-
-    if isinstance(value, list):
-        return list(map(_for_sqlite, value))
-    return None if value is None else stored(plain(value), kind_of(plain(value)))
 
 
 def _row_bytes(columns: Sequence[Sequence[Any]]) -> int:

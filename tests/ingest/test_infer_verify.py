@@ -77,7 +77,7 @@ def test_verify_across_databases(postgresql):
         "d": dt.date(2024, 1, 2),
         "j": {"z": 1, "a": 2},
     }
-    row |= {"at": dt.datetime(2024, 1, 2, 3), "long": Decimal("0.12345678901234567890")}
+    row |= {"at": dt.datetime(2024, 1, 2, 3), "long": Decimal("0.123456789012345")}
     for url in (postgresql, "sqlite:///fanfold.db"):
         ff.rows([row]).save(ff.sinks.Sql(url, "t")).go()
     assert not ingest.verify("t", "t", other_db=postgresql)

@@ -1,5 +1,6 @@
 import os
 import random
+import resource
 import signal
 import time
 from pathlib import Path
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import fanfold as ff
+from fanfold.cli import main
 from tests import servers
 from tests.servers import PASSWORD
 from tests.support import python, script
@@ -163,3 +165,34 @@ def test_a_wrong_key_or_passphrase(keys):
             decrypted("a.csv.pgp", *key).save("out.csv").go()
         assert "hush" not in str(caught.value)
     assert Path("out.csv").read_text() == "old"
+
+
+def test_to_a_signed_url_leaves_nothing_here(keys, web):
+    web.routes["/box/a%252Fb.csv.pgp"] = (201, {}, b"")
+    saved = ff.rows([{"c": "a/b"}]).save("out/{c}.csv")
+    [row] = saved.encrypt_pgp(keys.bob, to=f"{web.url}/box?sig=1").to_list()
+    assert web.requests[0].path == "/box/a%252Fb.csv.pgp?sig=1"
+    assert row["filename"] == "a%2Fb.csv.pgp" and not os.listdir()
+
+
+def test_more_files_than_descriptors(keys):
+    old = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 50, old[1]))
+    try:
+        ff.rows([{"n": n} for n in range(60)]).save("out/{n}.csv").encrypt_pgp(keys.bob).go()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, old)
+    assert sorted(os.listdir("out")) == sorted(f"{n}.csv.pgp" for n in range(60))
+
+
+def test_on_the_command_line(keys, monkeypatch, capsys):
+    Path("in.csv").write_bytes(CSV)
+    monkeypatch.setenv("PHRASE", PASSWORD)
+    encrypt = ["run", "-q", "in.csv", "--encrypt-for", str(keys.ann)]
+    assert main(encrypt) == 2 and "plain words" not in capsys.readouterr().out
+    assert main([*encrypt, "-o", "out/{id}.parquet"]) == 0
+    assert os.listdir("out") == ["1.parquet.pgp"]
+    decrypt = ["run", "-q", "out/*.pgp", "-o", "back.csv"]
+    assert main(decrypt) == 2 and "--decrypt-with" in capsys.readouterr().err
+    assert main([*decrypt, "--decrypt-with", str(keys.ann_secret), "--passphrase-env=PHRASE"]) == 0
+    assert Path("back.csv").read_bytes() == CSV

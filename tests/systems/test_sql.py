@@ -22,7 +22,7 @@ TYPED = {
     "whole": 2.0,
     "bool": True,
     "money": Decimal("1.50"),
-    "fine": Decimal("12345678901234567890.123456789"),
+    "fine": Decimal("1234567890.12345"),
     "date": dt.date(2024, 2, 29),
     "datetime": dt.datetime(2024, 2, 29, 1, 2, 3, 4),
     "instant": dt.datetime(2024, 2, 29, 1, 2, tzinfo=dt.UTC),
@@ -90,14 +90,14 @@ def test_a_new_table_widens_and_gains_columns(database, block_size):
         {"id": 1, "a": 1, "b": 2**60 + 1, "c": 0.1 + 0.2},
         {"id": 2, "a": 2.5, "b": 0.5, "c": Decimal("0.1")},
         {"id": 3, "a": "007"},
-        {"id": 4, "a": "", "b": 2**70, "late": dt.date(2024, 1, 2)},
+        {"id": 4, "a": "", "b": 10**20, "late": dt.date(2024, 1, 2)},
     ]
     failed = load(rows, Sql(database, "t", key="id"), block_size=block_size)
     assert list(failed) == [3] and "'007'" in failed[3][1] and "types=" in failed[3][1]
     assert [list(row.values()) for row in stored(database)] == [
         [1, 1.0, 2**60 + 1, Decimal("0.30000000000000004"), None],
         [2, 2.5, Decimal("0.5"), Decimal("0.1"), None],
-        [4, None, 2**70, None, dt.date(2024, 1, 2)],
+        [4, None, 10**20, None, dt.date(2024, 1, 2)],
     ]
 
 
@@ -332,6 +332,24 @@ def test_an_upsert_goes_on_after_a_column_widens(database, block_size):
     assert stored(database) == sorted(rows[140:], key=lambda row: row["id"])
 
 
+def test_a_long_decimal_is_exact_or_fails_and_never_sorts_wrongly(database):
+    numbers = [Decimal(1) / 3, Decimal(5), 2**70]
+    failed = load([{"x": x} for x in numbers], Sql(database, "t"))
+    on_sqlite = database.startswith("sqlite")
+    assert list(failed) == ([1, 3] if on_sqlite else [])
+    assert all("types=" in reason for _, reason in failed.values())
+    found = ff.sql(database, "select x from t where x > :p order by x", {"p": Decimal(4) / 3})
+    assert [row["x"] for row in found] == numbers[1 : 2 if on_sqlite else 3]
+    assert not load([{"x": x} for x in numbers], Sql(database, "u", types={"x": "text"}))
+    assert [row["x"] for row in stored(database, "u")] == sorted(map(str, numbers))
+
+
+def test_a_long_decimal_that_was_stored_as_bytes_reads_back():
+    url = "sqlite:///a.db"
+    execute(url, "create table t (x decimal)", f"insert into t values (cast('{2**70}' as blob))")
+    assert stored(url) == [{"x": 2**70}]
+
+
 def test_a_long_decimal_in_a_column_of_another_type(database):
     execute(database, "create table t (x float8, n bigint)")
     assert list(load([{"x": Decimal(1) / 3}, {"n": 2**70}], Sql(database, "t"))) == [2]
@@ -372,7 +390,7 @@ def test_a_run_replaces_a_table_once(database):
     assert stored(database) == [{"id": 0}, {"id": 1}]
 
 
-@pytest.mark.parametrize("last", ["0.1", "1234567890.1234567891"])
+@pytest.mark.parametrize("last", ["0.1", "1234567890.1234500000"])
 def test_dates_and_decimals_are_stored_alike_by_column_and_by_value(database, last):
     text = "money,day,at\n,,\n1.50,0001-01-01,2024-01-02 03:04\n-0.00,9999-12-31,0999-01-02\n"
     text += f"999999999999999,2024-02-29,2024-01-02 03:04:05.120\n{last},,\n7.0,,\n"
