@@ -138,7 +138,7 @@ def test_the_dataflow_from_a_log_equals_the_plans(orders, executor, debug):
     assert end["stats"]["loaded"] == stats.loaded == 4
 
 
-def test_a_log_calls_no_factory_and_shows_the_first_workers_steps(orders):
+def test_a_log_calls_no_factory(orders):
     calls = []
 
     def worker(p):
