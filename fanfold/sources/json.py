@@ -30,7 +30,7 @@ _START = re.compile(r'\{\s*"[^"]*"')
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _OBJECTS = msgspec.json.Decoder(list[dict[str, Any]]).decode
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_LARGEST = 512 << 10  # JSON becomes Python objects of ten times its size
+_LARGEST = 128 << 10  # JSON becomes objects of ten times its size, best kept in the cache
 _ENCODING = 'the bytes are not text in this encoding; name the right one, as in encoding="cp1252"'
 
 
