@@ -259,7 +259,9 @@ def _called(reader: Any, sources: Sequence[Any], options: dict[str, Any]) -> Pip
     if own or isinstance(found := reader(*sources, **options), Pipeline):
         return reader(*sources, **options) if own else found  # type: ignore[no-any-return]
     # Another package's reader may simply give rows. Each run asks for them again.
-    return rows(lambda: reader(*sources, **options))
+    pipeline = rows(lambda: reader(*sources, **options))
+    pipeline.plan.source.name = Inputs(sources[0]).name  # type: ignore[union-attr]
+    return pipeline
 
 
 def read(source: Location, *, format: str | None = None, **options: Any) -> Pipeline:

@@ -8,9 +8,11 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NoReturn
 
 import fanfold
+from fanfold.cli.pipes import outliving_readers
 
 COMMANDS = {
     "run": "transform files, with steps given as flags or in a Python file",
@@ -50,6 +52,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     arguments = _parser(argv[0] if argv else None).parse_args(argv)
     signal.signal(signal.SIGTERM, _terminated)
+    # `run` prints its product, so a closed pipe ends it. The others have work and a status left.
+    with nullcontext() if arguments.command == "run" else outliving_readers():
+        return _execute(arguments)
+
+
+def _execute(arguments: argparse.Namespace) -> int:
     try:
         status: int = importlib.import_module(f"{__name__}.{arguments.command}").execute(arguments)
         sys.stdout.flush()
@@ -60,17 +68,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         return 130
     except Exception as error:
-        return _report(error)
+        return _report(error, arguments.command)
 
 
-def _report(error: Exception) -> int:
+def _report(error: Exception, command: str) -> int:
     from fanfold.engine.errors import Error, UsageError, user_traceback
 
     try:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try again as it exits
-    if isinstance(error, BrokenPipeError):
+    if isinstance(error, BrokenPipeError) and command == "run":
         return 0  # `| head` has all that it wants
     print(
         f"fanfold: {error if isinstance(error, Error) else user_traceback(error)}", file=sys.stderr

@@ -12,7 +12,6 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import fanfold as ff
@@ -100,7 +99,7 @@ def _load(arguments: argparse.Namespace) -> int:
 
     def say(text: str) -> None:
         if not arguments.quiet:
-            _say(text, sys.stderr if arguments.rejects == "-" else sys.stdout)
+            print(text, file=sys.stderr if arguments.rejects == "-" else sys.stdout, flush=True)
 
     def report(outcome: Outcome) -> None:
         data_set = outcome.data_set
@@ -111,7 +110,7 @@ def _load(arguments: argparse.Namespace) -> int:
         counts = f"{data_set.rows:,} rows, {data_set.rejected:,} rejected"
         say(f"{outcome.file}: {verb} as data set {data_set.id}, {counts}")
         for note in outcome.stats.notes:
-            _say(f"note: {note}", sys.stderr)
+            print(f"note: {note}", file=sys.stderr)
 
     outcomes = ingest.load(
         arguments.template,
@@ -130,12 +129,6 @@ def _load(arguments: argparse.Namespace) -> int:
     if not outcomes:
         say("There is no file to load.")
     return 0
-
-
-def _say(text: str, stream: Any) -> None:
-    """A closed pipe must not end a load halfway with status 0, as it ends other commands."""
-    with suppress(BrokenPipeError):
-        print(text.encode(errors="backslashreplace").decode(), file=stream, flush=True)
 
 
 def _print_table(rows: Sequence[Sequence[object]]) -> None:
@@ -193,5 +186,5 @@ def _verify(arguments: argparse.Namespace) -> int:
     differences = ingest.verify(
         *arguments.tables, db=arguments.db, other_db=arguments.other_db, exclude=arguments.exclude
     )
-    _say(str(differences), sys.stdout)
+    print(differences)
     return int(bool(differences))

@@ -65,6 +65,8 @@ class Database:
                 options["connect_timeout"] = 30
         elif self.backend == "sqlite":
             options["check_same_thread"] = False  # a source is read on the producer's thread
+            if "timeout" not in url.query:
+                options["timeout"] = _sqlite_timeout()
         engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options)
         if self.backend == "sqlite":
             sa.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA foreign_keys=ON"))
@@ -79,6 +81,14 @@ class Database:
             if not type(error).__module__.startswith(("sqlalchemy", "sqlite3", "psycopg")):
                 raise
             raise kind(f"{what}: {str(getattr(error, 'orig', None) or error).strip()}") from None
+
+
+def _sqlite_timeout() -> float:
+    """Seconds to wait for another writer. The default is short, as Ctrl-C can't end this wait."""
+    text = os.environ.get("FANFOLD_SQLITE_TIMEOUT") or "5"
+    if not text.isdecimal():
+        raise UsageError(f"FANFOLD_SQLITE_TIMEOUT is a whole number of seconds, not {text!r}.")
+    return min(int(text), 86_400)
 
 
 def parse_url(address: object) -> URL:

@@ -48,14 +48,14 @@ def pipeline(
         as_text=as_text,
     )
     required = [column.name for column in template.columns if column.required]
-    demanded = [*required, *fields.extra]
     needs_one = not any(target.whole for target in targets)
     steps: list[Step] = [
         Pick(
             os.fspath(file),
             fields.sources,
-            demanded,
+            required,
             data_set_id,
+            headed=fields.extra,
             keep=not typed,
             needs_one=needs_one,
         ),

@@ -26,7 +26,7 @@ PathName: TypeAlias = str | os.PathLike[str]
 
 #: A step's option that a message may name, and the schema's heading for it.
 _HEADINGS = {"formats": "format"} | {n: n for n in ("nulls", "decimal", "thousands", "currency")}
-_OPTIONS = ("encoding", "separator", "skip", "ragged", "sheet", "password")
+_OPTIONS = ("encoding", "separator", "skip", "ragged", "sheet", "password", "through")
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ def load(
         failed = None
         if rejects is not None:
             failed = Rejects(rejects, files, stack.enter_context(tempfile.TemporaryFile()))
+            stack.callback(failed.close)
         if dry_run and _is_missing(database):  # connecting would make the file
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             database = Database(database.url.set(database=os.path.join(folder, "trial.db")))

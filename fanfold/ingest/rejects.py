@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import filecmp
+import logging
 import os
 import pickle
+import shutil
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
@@ -11,7 +15,8 @@ from typing import IO
 import fanfold as ff
 from fanfold import formats
 from fanfold.engine.batch import Row
-from fanfold.engine.errors import UsageError
+from fanfold.engine.errors import Error, SinkError, UsageError, blame
+from fanfold.engine.schema import fold
 from fanfold.remote.urls import is_table
 from fanfold.sinks.output import is_stream
 
@@ -22,26 +27,35 @@ class Rejects:
     def __init__(
         self, path: str | os.PathLike[str], files: Sequence[Path], spool: IO[bytes]
     ) -> None:
-        self._path, self._spool = os.fspath(path), spool
+        self._path, self._spool = os.path.expanduser(path), spool
         if is_table(self._path):
             raise UsageError("--rejects takes a file, as a failed load leaves no trace in a table.")
-        if os.path.realpath(path) in map(os.path.realpath, files):
+        if os.path.realpath(self._path) in map(os.path.realpath, files):
             raise UsageError(f"--rejects {path} is among the files to load. Give another path.")
         formats.destination(self._path)
         self._stream = is_stream(self._path)
         self._parts, self._published = 0, -1
+        self._spellings: dict[str, str] = {}
+        self._ours: tuple[int, int] | None = None  # the stamp of the file as it was last written
+        self._copies: list[Path] = []
 
     def write_rows(self, rows: list[Row]) -> None:
         """Keep failed rows."""
         self._spool.seek(0, os.SEEK_END)
-        pickle.dump(rows, self._spool)
+        pickle.dump(list(map(self._respelt, rows)), self._spool)
         self._parts += 1
+
+    def _respelt(self, row: Row) -> Row:
+        """With `id` in one file and `ID` in the next, a load of the mended rows would miss one."""
+        same = {self._spellings.setdefault(fold(name), name): cell for name, cell in row.items()}
+        return same if len(same) == len(row) else row
 
     def publish(self) -> None:
         """Write all rows so far, unless they are written. A stream gets only the new ones."""
         if self._parts > self._published:
+            self._keep_earlier()
             ff.rows(self._rows).save(self._path).go(progress=False)
-            self._published = self._parts
+            self._published, self._ours = self._parts, self._stamp()
             if self._stream:
                 self._spool.truncate(0)
                 self._parts = self._published = 0
@@ -50,3 +64,38 @@ class Rejects:
         self._spool.seek(0)
         for _ in range(self._parts):
             yield from pickle.load(self._spool)
+
+    def _stamp(self) -> tuple[int, int] | None:
+        if self._stream or not os.path.isfile(self._path):
+            return None
+        status = os.stat(self._path)
+        return status.st_ino, status.st_mtime_ns
+
+    def _keep_earlier(self) -> None:
+        """Copy another command's rows: their files are now skipped, so they would not come back."""
+        path = Path(self._path)
+        if self._stamp() in (None, self._ours) or not _has_rows(path):
+            return
+        stem, dot, extension = path.name.partition(".")
+        stem += time.strftime("-%Y%m%d-%H%M%S", time.localtime(path.stat().st_mtime))
+        while (copy := path.with_name(stem + dot + extension)).exists():
+            stem += "_"
+        with blame(SinkError, f"Could not keep the earlier rows of {path} in {copy}"):
+            shutil.copy2(path, copy)
+        self._copies.append(copy)
+
+    def close(self) -> None:
+        """Tell of the copies, and remove those that the new file repeats."""
+        for copy in self._copies:
+            if self._stamp() and filecmp.cmp(copy, self._path, shallow=False):
+                copy.unlink()
+            else:
+                message = "The earlier failed rows of %s are now in %s"
+                logging.getLogger("fanfold").warning(message, self._path, copy)
+
+
+def _has_rows(path: Path) -> bool:
+    try:
+        return bool(path.stat().st_size and ff.read(path).head(1))
+    except Error:  # as for a format that is only written
+        return True

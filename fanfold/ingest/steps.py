@@ -54,7 +54,7 @@ class Pick(Step):
     """Takes each of `sources` from the record, as None if it is not there, and numbers the rows.
 
     With `keep`, the record's own fields stay too. A file must have the `required` columns, and
-    with `needs_one` at least one of all.
+    with `needs_one` at least one of all. If it has a header, that must name the `headed` ones too.
     """
 
     label = "pick"
@@ -66,11 +66,13 @@ class Pick(Step):
         required: Collection[str],
         data_set_id: int,
         *,
+        headed: Collection[str],
         keep: bool,
         needs_one: bool,
     ) -> None:
         self.file, self.sources, self.required = file, sources, required
         self.data_set_id, self.keep, self.needs_one = data_set_id, keep, needs_one
+        self.headed = headed
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         self._context, self._count = context, 0
@@ -83,7 +85,7 @@ class Pick(Step):
                 for name, source in self.sources.items()
                 if fit(_path(source, names)[0], names) in names
             }
-            self._check(self.required)
+            self._check([*self.required, *self.headed])
             context.shared[LACKING] = self.sources.keys() - self._found
         kept = schema if self.keep else Schema(open=False)
         return kept.plus(*self.sources, *OWN)
@@ -143,7 +145,7 @@ class Pick(Step):
     def finish(self) -> Iterator[Parcel]:
         ledger = self._context.ledger()
         if self._count:
-            self._check(())
+            self._check(self.required)
             if lacking := [s for name, s in self.sources.items() if name not in self._found]:
                 ledger.notes.append(f"{self.file} has no column {_listed(lacking)}")
             if not self.keep and (unused := self._unused()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -15,7 +16,7 @@ import fanfold as ff
 from fanfold import formats, reading
 from fanfold.configuration import Section, read_text, read_toml
 from fanfold.engine.compression import extensions
-from fanfold.engine.errors import SourceError, UsageError
+from fanfold.engine.errors import SourceError, UsageError, blame
 from fanfold.engine.schema import fit, fold, suggest
 from fanfold.ingest.schema import TYPES, Column, read_schema
 
@@ -101,10 +102,12 @@ class Template:
     def _reader(self) -> Callable[..., ff.Pipeline]:
         if self.type == _FIXED:
             return reading.fixed_width
-        reader = _reader_of("csv" if self.type == _TABS else self.type)
-        if reader is None:
-            raise UsageError(f"there is no type {self.type!r}. {suggest(self.type, _FILE_TYPES)}")
-        return reader
+        try:
+            return _reader_of("csv" if self.type == _TABS else self.type)
+        except UsageError as error:
+            if error.__cause__:  # a plug-in that is there, but broken
+                raise
+        raise UsageError(f"there is no type {self.type!r}. {suggest(self.type, _FILE_TYPES)}")
 
     def read(self, file: str | os.PathLike[str]) -> ff.Pipeline:
         """The pipeline that gives a file's records as they are written."""
@@ -125,7 +128,10 @@ class Template:
     def check_file(self, file: Path) -> None:
         """Refuse a file whose extension names another format, or that has nothing in it."""
         extension = extensions(file.name)[0]
-        theirs = None if extension == ".txt" else _reader_of(extension)
+        try:
+            theirs = None if extension == ".txt" else _reader_of(extension)
+        except UsageError:
+            theirs = None
         if theirs and len({ff.json if r is ff.jsonl else r for r in (theirs, self._reader())}) > 1:
             raise SourceError(
                 f"The template {self.name} reads {self.type} files, and {file} is {extension}. "
@@ -135,15 +141,25 @@ class Template:
             raise SourceError(f"{file} is a pipe or a device. Save its content to a file first.")
         if self.type not in ("jsonl", _FIXED) and not file.stat().st_size:
             raise SourceError(f"{file} is empty. Nothing was loaded. Fetch it again, or remove it.")
+        if self._reader() is ff.jsonl and "through" not in self.options and _is_array(file):
+            raise SourceError(
+                f"{file} is one JSON array over many lines, and the template {self.name} reads a "
+                'record from each line. Nothing was loaded. Give it type = "json".'
+            )
 
 
-def _reader_of(extension: str) -> Callable[..., ff.Pipeline] | None:
-    try:
-        reader: Callable[..., ff.Pipeline] = formats.reader(
-            f"file.{extension.lstrip('.')}", stream=False
-        )
-    except UsageError:
-        return None
+def _is_array(file: Path) -> bool:
+    """Read by the line, such a file would give its last record and fail the others."""
+    with blame(SourceError, f"Could not read {file}"), file.open("rb") as stream:
+        first = stream.readline(1 << 20).removeprefix(codecs.BOM_UTF8)
+    line = first.strip()
+    return first.endswith(b"\n") and line.startswith(b"[") and not line.endswith(b"]")
+
+
+def _reader_of(extension: str) -> Callable[..., ff.Pipeline]:
+    reader: Callable[..., ff.Pipeline] = formats.reader(
+        f"file.{extension.lstrip('.')}", stream=False
+    )
     return reader
 
 
@@ -176,8 +192,10 @@ def _resolve(name: str, entry: _Entry, config: Path) -> Template:
     try:
         columns = read_schema(config.parent / entry.schema) if entry.schema else ()
         tables = {n: _checked(n, table, columns) for n, table in entry.tables.items()}
-        kind = entry.type.lower()
-        template = Template(name, kind, columns, entry.options, tables, process, delete)
+        kind, options = entry.type.lower(), dict(entry.options)
+        if isinstance(options.get("schema"), str) and kind in ("json", "jsonl"):
+            options["schema"] = config.parent / os.path.expanduser(options["schema"])
+        template = Template(name, kind, columns, options, tables, process, delete)
         if template._reader().__module__ == reading.__name__:  # a plug-in might open the file
             template.read("<file>")
         for path in (*process, *delete):

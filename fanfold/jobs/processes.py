@@ -188,6 +188,8 @@ def _environment(job: Job, folder: Path) -> dict[str, str]:
         "PATH": os.pathsep.join(path if own in path else [own, *path]),
         "PWD": str(folder),
         "PYTHONUNBUFFERED": "1",  # so that the log is in order, and whole after a kill
+        # SQLite has one writer at a time, so jobs that share a database must take turns.
+        "FANFOLD_SQLITE_TIMEOUT": os.environ.get("FANFOLD_SQLITE_TIMEOUT") or "3600",
         "FANFOLD_JOB": job.name,
         "FANFOLD_JOB_ID": str(job.id),
         "FANFOLD_ROUND": str(job.round),

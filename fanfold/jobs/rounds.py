@@ -60,7 +60,12 @@ def new_round(graph: Graph, last: Jobs, number: int, only: Collection[str], fail
         if not last:
             raise UsageError(f"Nothing has run in {graph.root}, so nothing has failed.")
         done = {name for name, job in last.items() if job.state == "done"}
-        chosen = graph.needed_for(chosen & last.keys(), lambda name: name not in done)
+        # A done job between two others runs too: else the later would not wait for the earlier.
+        stale: set[str] = set()
+        for name, asset in graph.assets.items():
+            if name not in done or stale.intersection(asset.depends):
+                stale.add(name)
+        chosen = graph.needed_for((chosen & last.keys()) - done, stale.__contains__)
     jobs: Jobs = {}
     for name, asset in graph.assets.items():
         if name in chosen:

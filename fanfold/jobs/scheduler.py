@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 from collections.abc import Callable, Collection
@@ -21,8 +22,9 @@ from fanfold.jobs.rounds import Job
 from fanfold.jobs.state import State, Store
 from fanfold.jobs.supervisor import GRACE
 
+_log = logging.getLogger("fanfold")
 _POLL = 0.25  # seconds between looks at jobs that another scheduler started
-_SPARES = 2
+_MOST_SPARES = 8
 
 
 class _Scheduler:
@@ -60,17 +62,23 @@ class _Scheduler:
         return [*ended, *rounds.settle(state.jobs)]
 
     def open_round(self, state: State, graph: Graph, only: Collection[str], failed: bool) -> None:
-        self.harvest(state)
+        unreported = [job for job in self.harvest(state) if job.state == "failed"]
         if running := [job.name for job in state.jobs.values() if job.state == "running"]:
             raise Error(
                 f"Jobs are still running in {self.root}: {', '.join(running)}. "
                 "Let them end before you plan a new round."
             )
         only = [only] if isinstance(only, str) else only
-        last = state.jobs
+        last, begun = state.jobs, any(job.started for job in _in_round(state))
+        waiting = [job.name for job in last.values() if job.state == "waiting"]
         state.open_round(graph, rounds.new_round(graph, last, state.round + 1, only, failed))
         self.check_variables(state)
         self.store.clear_up(last, state.round)
+        # The new round takes the place of these in `status`, so this is the last word of them.
+        for job in unreported:
+            _log.warning("In round %d, %s failed: %s", job.round, job.name, job.cause)
+        if begun and waiting:
+            _log.warning("Round %d ended before these ran: %s", state.round - 1, ", ".join(waiting))
 
     def check_variables(self, state: State) -> None:
         for job in state.jobs.values():
@@ -188,7 +196,7 @@ def run(
                 if not any(job.open for job in jobs):
                     return jobs
                 waiting = sum(job.state == "waiting" and job.tasks > 0 for job in jobs)
-                scheduler.processes.prepare(min(waiting, _SPARES))
+                scheduler.processes.prepare(min(waiting, load + 1, _MOST_SPARES))
                 scheduler.processes.wait(_POLL)
         except (KeyboardInterrupt, SystemExit):
             if number:

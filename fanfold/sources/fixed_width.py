@@ -19,6 +19,7 @@ from fanfold.sources.records import sifted
 from fanfold.sources.stream import TextStream, check_encoding
 
 _ENCODING = 'the bytes are not text in this encoding; name the right one, as in encoding="cp1252"'
+_TABS = 'a tab seems to stand for several spaces; expand tabs, as by through=["expand"]'
 
 
 def cuts(columns: Mapping[str, tuple[int, int]]) -> dict[str, slice]:
@@ -95,14 +96,20 @@ class _Lines(Block):
     use_polars: bool
 
     def parse(self) -> Parsed:
-        lines = self.data.data.splitlines()
+        data = self.data.data
+        lines, plain = data.splitlines(), not any(mark in data for mark in b"\t\f\x1a")
         try:
             texts = list(map(bytes.decode, lines))
-            if all(lines) and not any(map(bytes.isspace, lines)):
+            if plain and all(lines) and not any(map(bytes.isspace, lines)):
                 return Parsed(self._cut(texts), range(self.line, self.line + len(texts)))
         except UnicodeDecodeError:
             pass
-        numbered = ((n, _text(line)) for n, line in enumerate(lines, self.line) if line.strip())
+        # A report starts each page with a form feed, and DOS ends a file with Ctrl-Z.
+        bare = (line.lstrip(b"\f").removesuffix(b"\x1a") for line in lines)
+        last = max(self.places.values(), key=lambda cut: cut.stop)
+        numbered = (
+            (n, _text(line, last)) for n, line in enumerate(bare, self.line) if line.strip()
+        )
         parsed = sifted(numbered, tuple(self.places))
         return parsed._replace(data=self._cut(parsed.data))  # type: ignore[arg-type]
 
@@ -115,8 +122,11 @@ class _Lines(Block):
         return {n: c.str.strip_chars(padding) if padding else c for n, c in cells.items()}
 
 
-def _text(line: bytes) -> str | Reject:
+def _text(line: bytes, last: slice) -> str | Reject:
     try:
-        return line.decode()
+        text = line.decode()
     except UnicodeDecodeError:
         return invalid(_ENCODING, line.decode("utf-8", "backslashreplace"))
+    if len(text) < last.stop and "\t" in text.rstrip()[: last.start]:
+        return invalid(_TABS, text)
+    return text

@@ -9,6 +9,7 @@ import pytest
 from fanfold import jobs
 from fanfold.jobs import rounds
 from tests.jobs.support import asset, cli, job, states, tick_to_the_end
+from tests.support import wait_for
 
 
 def random_graph(chance, size):
@@ -121,3 +122,27 @@ def test_old_logs_go_unless_they_are_a_jobs_latest():
     for _ in range(31):
         jobs.plan(".", only=["b"])
     assert [folder.name for folder in Path(".fanfold/logs").iterdir()] == ["1"]
+
+
+def test_failed_keeps_the_order_across_a_done_job():
+    asset("a", "test ! -e ../broken")
+    asset("b", depends=["a"])
+    asset("c", "test -e ../broken", depends=["b"])
+    asset("d", depends=["a"])
+    jobs.run(".")
+    Path("broken").touch()
+    jobs.run(".", only="a")
+    again = {each.name: each.state for each in jobs.run(".", failed=True)}
+    assert again == {"a": "failed", "b": "cancelled", "c": "cancelled"}
+
+
+def test_a_plan_tells_what_the_last_round_left(caplog):
+    asset("a", "false")
+    asset("b", "true")
+    jobs.plan(".")
+    jobs.plan(".")
+    assert not caplog.text
+    jobs.tick(".", load=1)
+    wait_for(lambda: job("a").state == "failed")
+    jobs.plan(".")
+    assert "In round 2, a failed" in caplog.text and "before these ran: b" in caplog.text

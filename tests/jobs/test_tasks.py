@@ -80,3 +80,13 @@ def test_an_ingest_loads_each_file_once(monkeypatch):
     assert second.rows == 1 and "in4.csv" in second.cause
     stored = ff.sql("sqlite:///scores.db", "select points from score order by 1")
     assert [row["points"] for row in stored] == [1, 2, 3, 4]
+
+
+def test_a_job_waits_its_turn_at_an_sqlite_file(monkeypatch):
+    monkeypatch.delenv("FANFOLD_SQLITE_TIMEOUT", raising=False)
+    asset("a", toml="[[tasks]]\nsql = 'x.sql'\ndb = 'sqlite:///x.db'")
+    Path("a/x.sql").write_text("create table t as select timeout from pragma_busy_timeout")
+    assert jobs.run(".")[0].cause is None
+    assert ff.sql("sqlite:///a/x.db", "select * from t").to_list() == [{"timeout": 3_600_000}]
+    for url, waits in (("sqlite:///a/x.db", 5000), ("sqlite:///a/x.db?timeout=1", 1000)):
+        assert ff.sql(url, "select * from pragma_busy_timeout").to_list() == [{"timeout": waits}]

@@ -87,3 +87,12 @@ def test_fixed_width_counts_from_one_and_can_keep_padding():
     assert ff.fixed_width(io.BytesIO(b" a b"), {"a": (1, 3)}, strip=False).head() == [{"a": " a "}]
     with pytest.raises(ff.UsageError, match="first character at 1"):
         ff.fixed_width("a.txt", {"a": (0, 3)})
+
+
+@pytest.mark.parametrize("block_size", [None, 1])
+def test_fixed_width_cells_are_not_shifted_by_page_breaks_or_tabs(block_size):
+    data = b"007Ann   1.5\r\n\f008B\to   2.5\r\n009Cy\t3.5\r\n010Di\t\r\n\x1a"
+    columns = {"id": (1, 3), "name": (4, 5), "price": (9, 4)}
+    rows, [bad], _ = outcome(ff.fixed_width(io.BytesIO(data), columns, block_size=block_size))
+    assert [(r["id"], r["price"]) for r in rows] == [("007", "1.5"), ("008", "2.5"), ("010", "")]
+    assert bad["rejection_line"] == 3 and "tab" in bad["rejection_reason"]
