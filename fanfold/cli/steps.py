@@ -96,7 +96,13 @@ def _factory(p: ff.Pipeline, given: Given) -> ff.Pipeline:
 
 
 def _spread(p: ff.Pipeline, factory: Any, arguments: argparse.Namespace) -> ff.Pipeline:
-    return p.spread(factory, workers=arguments.workers, executor=arguments.executor)
+    return p.spread(
+        factory,
+        workers=arguments.workers,
+        executor=arguments.executor,
+        restarts=arguments.restarts,
+        shared_storage=arguments.shared_storage,
+    )
 
 
 FLAGS = {

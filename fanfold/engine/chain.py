@@ -10,6 +10,7 @@ from itertools import groupby
 from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.calls import RowCall
 from fanfold.engine.context import Context
+from fanfold.engine.errors import UsageError
 from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.numbering import follow, highest
 from fanfold.engine.schema import Schema
@@ -23,6 +24,11 @@ def bind(steps: Iterable[Step], schema: Schema, context: Context) -> tuple[list[
     bound = []
     for step in map(copy.copy, steps):
         step.name = context.enrol(step.label, writes=step.writes)
+        if context.seat and context.seat.restarts and (step.remembers or step.writes):
+            raise UsageError(
+                f"restarts= can't rebuild what {step.name} holds in a worker that dies. "
+                "Move that step after the spread, or leave restarts at 0."
+            )
         known, before = len(context.entries), schema
         schema = step.bind(schema, context)
         context.entries[step.name].how = step.how()

@@ -63,6 +63,7 @@ class Seat:
     index: int
     count: int
     by: tuple[str, ...] = ()
+    restarts: int = 0
 
 
 @dataclass

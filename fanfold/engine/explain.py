@@ -56,6 +56,7 @@ def explain(plan: Plan) -> str:
 
 
 def _heading(spread: Spread) -> str:
-    options = [f"{spread.workers or usable_cpus()} {spread.executor} workers"]
+    count = spread.workers or ("all" if spread.executor == "ray" else usable_cpus())
+    options = [f"{count} {spread.executor} workers"]
     options += [f"by {', '.join(spread.by)}"] if spread.by else []
     return f"spread: {', '.join([*options, 'in order' if spread.ordered else 'in any order'])}"

@@ -95,6 +95,10 @@ class Failed:
     error: Error | BaseException
 
 
+class Died(Failed):
+    """The worker's process has gone. Its link says this for it."""
+
+
 Word: TypeAlias = Literal["prelude", "end", "commit"]
 Order: TypeAlias = "Build | Bind | Start | Common | Block | Parcel | Word"
 Signal: TypeAlias = Literal["open", "done"]

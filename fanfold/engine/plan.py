@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -26,6 +26,9 @@ class Spread:
     executor: str = "process"
     ordered: bool = True
     by: tuple[str, ...] = ()
+    restarts: int = 0
+    resources: Mapping[str, float] | None = None
+    shared_storage: bool | None = None
     hidden: bool = False  #: the engine's own threads for built-in steps, which stats don't list
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fanfold.engine.context import Context, Seat
 from fanfold.engine.executors import GRACE, Link, link_class
@@ -36,6 +37,9 @@ from fanfold.engine.staging import sweep
 from fanfold.engine.stats import WorkerStats
 from fanfold.engine.step import Step
 
+if TYPE_CHECKING:
+    from fanfold.engine.executors.ray import Cluster
+
 _EXIT = 10.0  # seconds that a worker may take to exit after a run that succeeded
 
 
@@ -49,6 +53,18 @@ def usable_cpus() -> int:
     except (OSError, ValueError):  # no quota
         return count
     return min(count, -(-quota // period))
+
+
+def _cluster_for(spec: Spread, context: Context) -> Cluster | None:
+    if spec.executor != "ray":
+        return None
+    from fanfold.engine.executors.ray import Cluster
+    from fanfold.engine.outposts import Outposts
+
+    cluster, key = Cluster(spec, usable_cpus(), context), (Outposts, context.owner)
+    if context.shared.setdefault(key, cluster) is cluster:
+        context.cleanup.callback(context.shared.pop, key)
+    return cluster
 
 
 @dataclass(eq=False)
@@ -73,7 +89,8 @@ class Pool:
 
     def __init__(self, spec: Spread, context: Context) -> None:
         self.spec, self._context = spec, context
-        self.count = spec.workers or usable_cpus()
+        self._cluster = cluster = _cluster_for(spec, context)
+        self.count = cluster.count if cluster else spec.workers or usable_cpus()
         self.stats: list[WorkerStats] = []
         self._links: list[Link] = []
         self._queues = Queues(self.count, spec.queue_size, self._send, context)
@@ -83,12 +100,19 @@ class Pool:
         self._deadline: float | None = None
         self._finishing = self._committed = False
         context.cleanup.callback(self._close)
-        start = link_class(spec.executor)
+        start = cluster.start if cluster else link_class(spec.executor)
+        if spec.restarts:
+            from fanfold.engine.restarts import RestartingLink
+
+            start = partial(RestartingLink, start=start, restarts=spec.restarts)
         for index in range(self.count):
             self._links.append(start(index, partial(self._deliver, index), context))
         for index in range(self.count):
             self._send(
-                index, Build(spec.factory, Seat(index, self.count, spec.by), context.settings)
+                index,
+                Build(
+                    spec.factory, Seat(index, self.count, spec.by, spec.restarts), context.settings
+                ),
             )
 
     def _send(self, index: int, order: Order) -> None:
@@ -119,7 +143,7 @@ class Pool:
         answers += [self._queues.take(index) for index in range(1, self.count)]
         for bound in answers:
             context.inputs |= bound.inputs
-            context.entries |= bound.entries
+            context.entries |= {n: e for n, e in bound.entries.items() if n not in context.entries}
             context.handlers += bound.handlers
             context.pace.least_rows = max(context.pace.least_rows, bound.least_rows)
             if bound.per_row:
@@ -127,6 +151,8 @@ class Pool:
             self._outputs |= bound.outputs
             for path in bound.outputs:
                 context.claim(path)
+        if self._cluster:
+            self._cluster.check_outputs(self._outputs)
         names = [name for bound in answers for name in bound.schema.names]
         return Schema(open=any(bound.schema.open for bound in answers)).plus(*names)
 
@@ -222,4 +248,4 @@ class Pool:
 
     def _sweep(self) -> None:
         for parent in list(self._folders):
-            sweep(parent)
+            sweep(parent, self._cluster.tag if self._cluster else None)

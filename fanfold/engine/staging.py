@@ -5,10 +5,15 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 
 _PREFIX = ".fanfold-tmp-"
+#: Set for workers on a cluster, whose folders' names end with it. A network file system does not
+#: show one machine's lock on a folder to another, so there no lock is no proof of death.
+TAG_VARIABLE = "FANFOLD_STAGING_TAG"
+_DAY = 24 * 3600
 
 
 class PrivateFolder:
@@ -19,8 +24,9 @@ class PrivateFolder:
 
     def __init__(self, parent: Path) -> None:
         sweep(parent)
+        tag = os.environ.get(TAG_VARIABLE)
         while True:
-            self.path = parent / f"{_PREFIX}{os.urandom(8).hex()}"
+            self.path = parent / f"{_PREFIX}{os.urandom(8).hex()}{f'@{tag}' if tag else ''}"
             self.path.mkdir(mode=0o700)
             with suppress(FileNotFoundError):  # another run may sweep it before it is locked
                 self._lock: int | None = os.open(self.path, os.O_RDONLY)
@@ -38,12 +44,22 @@ class PrivateFolder:
             os.close(lock)
 
 
-def sweep(parent: Path) -> None:
-    """Delete the private folders here whose process has died."""
+def sweep(parent: Path, ended: str | None = None) -> None:
+    """Delete the private folders here whose process has died. `ended` is a tag whose run has."""
     with suppress(OSError):
         for name in os.listdir(parent):
             if name.startswith(_PREFIX):
-                _remove_if_unlocked(parent / name)
+                tag = name.partition("@")[2]
+                ours = tag == ended if tag else TAG_VARIABLE not in os.environ
+                if ours or _untouched_for_a_day(parent / name):
+                    _remove_if_unlocked(parent / name)
+
+
+def _untouched_for_a_day(folder: Path) -> bool:
+    with suppress(OSError):
+        newest = max(path.lstat().st_mtime for path in (folder, *folder.rglob("*")))
+        return newest < time.time() - _DAY
+    return False
 
 
 def _remove_if_unlocked(path: Path) -> None:

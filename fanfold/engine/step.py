@@ -32,6 +32,7 @@ class Step:
     portable = False
     per_row = False  #: calls user code for each row, so blocks start small
     writes = False  #: has sinks, so no later `limit` may stop the reading
+    remembers = False  #: keeps what it learns of rows, which dies with its worker
     counts_itself = False  #: writes its own tallies
     #: Set while running, when the step will take no more rows: reading then stops.
     halted = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from fanfold import formats
@@ -16,6 +16,19 @@ from fanfold.engine.step import Step, check_names
 from fanfold.pipeline.base import Base
 
 
+def _checked_resources(resources: Mapping[str, float] | None) -> dict[str, float] | None:
+    if resources is None:
+        return None
+    if not isinstance(resources, Mapping) or not all(
+        isinstance(name, str) and type(amount) in (int, float) and 0 <= amount < float("inf")
+        for name, amount in resources.items()
+    ):
+        raise UsageError(
+            f'resources must give an amount for each name, as in {{"GPU": 1}}, not {resources!r}.'
+        )
+    return dict(resources)
+
+
 class Wiring(Base):
     """Workers, the collector, sinks and handlers."""
 
@@ -25,16 +38,23 @@ class Wiring(Base):
         *,
         workers: int | None = None,
         queue_size: int | None = None,
-        executor: Literal["process", "thread"] = "process",
+        executor: Literal["process", "thread", "ray"] = "process",
         ordered: bool = True,
         by: str | Sequence[str] | None = None,
+        restarts: int = 0,
+        resources: Mapping[str, float] | None = None,
+        shared_storage: bool | None = None,
     ) -> Self:
         """Run steps in parallel. Each worker calls `factory(p)` once, and runs what it returns.
 
         `workers` defaults to the usable CPUs. Processes get copies of what the factory captures;
         threads share it. At most `queue_size` blocks are in flight: by default, two for each
         worker and one more. Rows keep their order unless `ordered=False`. `by` names columns
-        whose equal values go to the same worker, in order.
+        whose equal values go to the same worker, in order. A worker that dies is replaced up to
+        `restarts` times, and its unfinished blocks run again.
+
+        Only Ray heeds the last two. `resources` are each worker's, as in `{"CPU": 2, "GPU": 1}`.
+        `shared_storage=True` says that every node has this machine's files at the same paths.
 
         >>> def worker(p):
         ...     return p.add_field("square", lambda row: row["n"] ** 2)
@@ -43,10 +63,13 @@ class Wiring(Base):
         """
         check_count("workers", workers)
         check_count("queue_size", queue_size)
-        check_choice("executor", executor, tuple(EXECUTORS))
+        check_choice("executor", executor, EXECUTORS)
+        check_count("restarts", restarts, 0)
         keys = () if by is None else check_names("spread(by=)", [by])
+        build = self._factory("spread", factory)
+        cluster = (_checked_resources(resources), shared_storage)
         return self._then(
-            Spread(self._factory("spread", factory), workers, queue_size, executor, ordered, keys)
+            Spread(build, workers, queue_size, executor, ordered, keys, restarts, *cluster)
         )
 
     def collect(self, factory: Callable[[Self], Self]) -> Self:

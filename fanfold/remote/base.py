@@ -37,6 +37,10 @@ class RemoteFile(ABC):
     def upload(self, local: Path, context: Context) -> None:
         """Replace the file in one step. After a failure the old one is intact."""
 
+    def fetcher(self) -> Callable[[int, int], bytes] | None:
+        """If any machine can read the bytes between two offsets, the function that does."""
+        return None
+
     def remove(self) -> bool:
         """Delete the file. Returns whether there was one to delete."""
         return False

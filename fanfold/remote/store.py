@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from fanfold.remote.urls import shown
 
 #: Stores whose uploads stay unseen until they are committed. Others get a file renamed.
 _COMMITTING = ("s3", "s3a", "gs", "gcs")
+_OBJECT_STORES = (*_COMMITTING, "abfs", "abfss", "az")
 _BLOCK = 16 << 20
 
 
@@ -74,6 +75,16 @@ class StoreFile(RemoteFile):
         with self._store(SourceError) as (store, path):
             file: IO[bytes] = store.open(path, "rb", block_size=_BLOCK)
             return file
+
+    def fetcher(self) -> Callable[[int, int], bytes] | None:
+        return self._fetch if self._scheme in _OBJECT_STORES else None
+
+    def _fetch(self, start: int, stop: int) -> bytes:
+        with self._store(SourceError) as (store, path):
+            data: bytes = store.cat_file(path, start=start, end=stop)
+            if store.size(path) != self.size:
+                raise SourceError(f"{self.name} changed while it was being read. Run again.")
+            return data
 
     def upload(self, local: Path, context: Context) -> None:
         with self._store(SinkError) as (store, path), local.open("rb") as source:

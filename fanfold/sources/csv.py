@@ -5,18 +5,23 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import TYPE_CHECKING
 
-from fanfold.engine.bulk import Bulk
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, check_choice, check_count
+from fanfold.engine.outposts import outposts
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Reading, ReadyBlock, Source
 from fanfold.sources.csv_block import CsvBlock, Rules
 from fanfold.sources.csv_layout import Hints, Layout, read_layout
 from fanfold.sources.csv_records import boundary
+from fanfold.sources.cut import Cut
 from fanfold.sources.header import check_field_names, own_fields, positions, union
 from fanfold.sources.inputs import Input, Inputs, is_large, polars_pays, total_size
 from fanfold.sources.stream import TextStream, check_encoding
+
+if TYPE_CHECKING:
+    from fanfold.sources.ranges import Ranges
 
 _KEPT_OPEN = 8  # of the inputs that are costly to open twice, such as a program's output
 
@@ -47,38 +52,50 @@ class CsvSource(Source):
     def open(self, context: Context) -> Reading:
         inputs = self._inputs.find(context)
         opened: list[tuple[Input, Layout, TextStream | None]] = []
+        far: dict[int, Ranges] = {}  # of the inputs that workers read for themselves
         for input_ in inputs:
             with ExitStack() as stack:
                 stream = stack.enter_context(self._stream(input_, context))
                 layout = read_layout(stream, self._hints)
+                if outposts(context):
+                    from fanfold.sources.ranges import ranges_of
+
+                    cut = partial(boundary, layout.dialect)
+                    if found := ranges_of(input_, stream, self._hints.encoding, cut, context):
+                        far[len(opened)] = found
+                        opened.append((input_, layout, None))
+                        continue
                 stays = not input_.again or len(inputs) <= (1 if input_.path else _KEPT_OPEN)
                 opened.append((input_, layout, stream if stays else None))
                 if stays:
                     context.cleanup.push(stack.pop_all())
         names = self._hints.field_names or union([layout.names for _, layout, _ in opened])
         large = self._block_size is not None or is_large(inputs)
-        blocks = self._blocks(opened, names, large, context)
+        blocks = self._blocks(opened, far, names, large, context)
         return Reading(blocks, Schema(names, open=not names), total_size(inputs), parallel=large)
 
     def _blocks(
         self,
         opened: Sequence[tuple[Input, Layout, TextStream | None]],
+        far: dict[int, Ranges],
         names: tuple[str, ...],
         large: bool,
         context: Context,
     ) -> Generator[Block, None, None]:
-        hints, size = self._hints, self._block_size
-        for input_, layout, kept in opened:
-            with kept or self._stream(input_, context) as stream:
-                layout = layout if kept else read_layout(stream, hints)
-                fields = (
-                    positions(hints.field_names, layout.names)
-                    if hints.field_names
-                    else own_fields(layout.names, names)
-                )
-                rules = Rules(
-                    layout, fields, self._ragged, not hints.header, hints.encoding, hints.errors
-                )
+        size = self._block_size
+        if far:
+            from fanfold.sources.ranges import Surveys
+
+            surveys = Surveys(list(far.values()), size, context)
+        for number, (input_, layout, kept) in enumerate(opened):
+            with ExitStack() as stack:
+                if number in far:
+                    cuts = surveys.cuts(far[number])
+                else:
+                    stream = stack.enter_context(kept or self._stream(input_, context))
+                    layout = layout if kept else read_layout(stream, self._hints)
+                    cuts = map(Cut.of, stream.pieces(size, partial(boundary, layout.dialect)))
+                rules = self._rules(layout, names)
                 if layout.notes:
                     yield ReadyBlock(
                         source=input_.name,
@@ -87,17 +104,26 @@ class CsvSource(Source):
                         notes=layout.notes,
                         parsed=Parsed([], ()),
                     )
-                for piece in stream.pieces(size, partial(boundary, layout.dialect)):
+                for cut in cuts:
                     yield CsvBlock(
                         source=input_.name,
-                        span=piece.lines,
-                        weight=len(piece.data),
-                        consumed=piece.consumed,
-                        data=Bulk(piece.data),
-                        line=piece.line,
+                        span=cut.lines,
+                        weight=cut.size,
+                        consumed=cut.consumed,
+                        data=cut.data,
+                        line=cut.line,
                         rules=rules,
-                        use_polars=polars_pays(len(piece.data), large, size, context),
+                        use_polars=polars_pays(cut.size, large, size, context),
                     )
+
+    def _rules(self, layout: Layout, names: tuple[str, ...]) -> Rules:
+        hints = self._hints
+        fields = (
+            positions(hints.field_names, layout.names)
+            if hints.field_names
+            else own_fields(layout.names, names)
+        )
+        return Rules(layout, fields, self._ragged, not hints.header, hints.encoding, hints.errors)
 
 
 def _check_signs(hints: Hints) -> None:

@@ -47,6 +47,8 @@ class Input:
     path: Path | None = None  #: set for a regular file, which can be opened again
     borrowed: bool = False  #: the user's own open file, which we never close
     again: bool = False  #: whether it can be opened more than once
+    #: Set for a file in an object store: its bytes between two offsets. It pickles.
+    fetch: Callable[[int, int], bytes] | None = None
 
 
 class Inputs:
@@ -123,7 +125,10 @@ class Inputs:
             return [Input(self.name, lambda: stdin, borrowed=True)]
         if self._remote is not None:
             files = self._remote.find(context, literal=self._literal)
-            return [Input(file.name, file.open, file.size, again=True) for file in files]
+            return [
+                Input(file.name, file.open, file.size, again=True, fetch=file.fetcher())
+                for file in files
+            ]
         if _is_handle(location):
             return [Input(self.name, location.open, getattr(location, "size", None), again=True)]
         if not isinstance(location, str | os.PathLike):

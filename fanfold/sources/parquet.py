@@ -11,6 +11,7 @@ from fanfold.engine.columns import Column, Repeat, from_series
 from fanfold.engine.context import Context
 from fanfold.engine.errors import need
 from fanfold.engine.lazy import pl
+from fanfold.engine.outposts import paths_travel
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Reading, Source
 from fanfold.sources.header import column_names, own_fields, positions, union
@@ -72,7 +73,8 @@ class ParquetSource(Source):
                         at = {k: n if n is None else wanted.index(n) for k, n in at.items()}
                     use_polars = (large or context.warm) and not context.settings.debug
                     shape = _Shape([stored[n] for n in wanted] if some else None, at, use_polars)
-                    yield from _blocks(input_, path, file, shape, context)
+                    named = path if paths_travel(context) else None
+                    yield from _blocks(input_, named, file, shape, context)
 
 
 @dataclass(frozen=True)

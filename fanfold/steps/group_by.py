@@ -29,6 +29,8 @@ _BATCH = 20_000  # groups that leave together
 class GroupBy(Step):
     """Numbers the groups as they appear. A group's row has the origin of its first row."""
 
+    remembers = True
+
     def __init__(self, names: Iterable[object], aggregates: Mapping[str, Aggregate]) -> None:
         self.names = check_names("group_by", names, required=not aggregates)
         for name, aggregate in aggregates.items():

@@ -41,6 +41,8 @@ class _Stateful(Step):
 class Reduce(_Stateful):
     """Holds one value."""
 
+    remembers = True
+
     def __init__(self, function: Callable[[Any, Row], Any], initial: Any) -> None:
         super().__init__("reduce", function, "the new total")
         self.initial = initial

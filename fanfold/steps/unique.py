@@ -30,6 +30,7 @@ def unique(names: Iterable[object], keep: str) -> Step:
 class _Unique(Step):
     """With no column named, the key is the whole row."""
 
+    remembers = True
     winner: str
 
     def __init__(self, names: Iterable[object]) -> None:

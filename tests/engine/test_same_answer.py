@@ -80,7 +80,7 @@ def check(data, executors):
         lines = range(1, len(rows) + 1)
         source = ff.rows(iter(rows), block_size=data.draw(st.sampled_from([None, 1, 3, 100])))
     executor = data.draw(st.sampled_from(executors), label="executor")
-    spread = executor in ("thread", "process") and {
+    spread = executor and {
         "executor": executor,
         "workers": data.draw(st.integers(1, 3)),
         "after": data.draw(st.integers(0, 2)),

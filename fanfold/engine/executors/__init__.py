@@ -5,25 +5,19 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import TypeAlias
 
 from fanfold.engine.context import Context
 from fanfold.engine.messages import Order, Reply
 
 GRACE = 1.0  #: the seconds that a stopped worker has to abort its sinks
 
-EXECUTORS = {"process": "ProcessLink", "thread": "ThreadLink"}
+EXECUTORS = ("process", "thread", "ray")
+_LINKS = {"process": "ProcessLink", "thread": "ThreadLink"}
 
 
 class Link(ABC):
     """The parent's end of one running worker."""
-
-    @abstractmethod
-    def __init__(self, index: int, deliver: Callable[[Reply], None], context: Context) -> None:
-        """Start the worker, without waiting for it.
-
-        Its replies go to `deliver` in order, on any thread; so does `Failed` if it dies.
-        `deliver` may block, and the worker must then wait.
-        """
 
     @abstractmethod
     def send(self, order: Order) -> None:
@@ -42,9 +36,12 @@ class Link(ABC):
         """Wait for the worker's end until `time.monotonic()` is `deadline`, then force it."""
 
 
-def link_class(executor: str) -> type[Link]:
-    """The class for an executor's name."""
-    found: type[Link] = getattr(
-        importlib.import_module(f"{__name__}.{executor}"), EXECUTORS[executor]
-    )
+#: `start(index, deliver, context)` starts a worker, without waiting for it. Its replies go to
+#: `deliver` in order, on any thread; so does `Died`. `deliver` may block: the worker then waits.
+Starter: TypeAlias = Callable[[int, Callable[[Reply], None], Context], Link]
+
+
+def link_class(executor: str) -> Starter:
+    """The class for the name of an executor on this machine."""
+    found: Starter = getattr(importlib.import_module(f"{__name__}.{executor}"), _LINKS[executor])
     return found
