@@ -9,9 +9,10 @@ import ast
 import builtins
 import pkgutil
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
-from fanfold.cli import mismatches
+from fanfold.cli import exact, mismatches
 from fanfold.engine.batch import Row
 from fanfold.engine.calls import Kind, RowCall
 from fanfold.engine.context import Context
@@ -57,7 +58,7 @@ def _compile(text: str, schema: Schema, holds: mismatches.Holds, step: str) -> C
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     called = {id(call.func) for call in calls}
     passed = {id(n) for call in calls for n in (*call.args, *(k.value for k in call.keywords))}
-    scope: dict[str, Any] = {}
+    scope: dict[str, Any] = {exact.DECIMAL: Decimal}
 
     def cell(name: str) -> ast.AST:
         key = ast.Constant(schema.target(schema.find(name, step)))
@@ -86,6 +87,7 @@ def _compile(text: str, schema: Schema, holds: mismatches.Holds, step: str) -> C
                     return node  # as in map(int, ...)
             return cell(name)
 
-    mismatches.check(tree := ast.fix_missing_locations(Columns().visit(tree)), holds, step)
+    mismatches.check(tree := Columns().visit(tree), holds, step)
+    tree = ast.fix_missing_locations(exact.with_decimals(tree, holds))
     function: Callable[[Row], Any] = eval(compile(tree, f"<{text}>", "eval"), scope)
     return function

@@ -14,11 +14,12 @@ from fanfold.engine.errors import UsageError
 from fanfold.engine.schema import fold
 
 TEXT, NUMBER, DATE = "text", "number", "date"
+EXACT = "exact number"  #: a Decimal
 
 
 @dataclass(frozen=True)
 class Holds:
-    """What the flags so far prove that columns hold: TEXT, NUMBER, DATE, or None if unknown."""
+    """What the flags so far prove that columns hold: one of the kinds above, or None if unknown."""
 
     others: str | None = None
     named: dict[str, str | None] = field(default_factory=dict)
@@ -63,7 +64,8 @@ def check(tree: ast.AST, holds: Holds, step: str) -> None:
                 ast.Name("date") | ast.Attribute(ast.Name("datetime"), "date" | "datetime")
             ):
                 return DATE
-        return None if (column := column_of(node)) is None else holds.of(column)
+        held = None if (column := column_of(node)) is None else holds.of(column)
+        return NUMBER if held == EXACT else held
 
     def meet(node: ast.AST, other: str | None) -> None:
         if (column := column_of(node)) and kind(node) == TEXT and other in (NUMBER, DATE):

@@ -13,8 +13,8 @@ import fanfold as ff
 if TYPE_CHECKING:
     from fanfold.cli.mismatches import Holds
 
-#: The flag for each option of the conversions.
-OPTIONS = {"nulls": "--null", "formats": "--date-format"} | {
+#: The flag for each option of the steps.
+OPTIONS = {"nulls": "--null", "formats": "--date-format", "as_text": "--as-text"} | {
     name: f"--{name}" for name in ("decimal", "thousands", "currency")
 }
 
@@ -78,7 +78,8 @@ def _rename(p: ff.Pipeline, given: Given) -> ff.Pipeline:
 def _sort(p: ff.Pipeline, given: Given) -> ff.Pipeline:
     keys = names(given.value)
     columns = [key.removesuffix(":desc") for key in keys]
-    return p.sort(*columns, descending=[key.endswith(":desc") for key in keys])
+    descending = [key.endswith(":desc") for key in keys]
+    return p.sort(*columns, descending=descending, as_text=given.arguments.as_text)
 
 
 def _limit(p: ff.Pipeline, given: Given) -> ff.Pipeline:
@@ -152,6 +153,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
             metavar=flag.metavar,
             help=flag.help,
         )
+    group.add_argument(
+        "--as-text", action="store_true", help="let --sort put 10 before 9 in a column of text"
+    )
     group = parser.add_argument_group("how values are written, for every conversion")
     group.add_argument(
         "--null",
@@ -201,14 +205,16 @@ def _add_each(steps: list[Given], pipeline: ff.Pipeline) -> ff.Pipeline:
 
 def _after(given: Given) -> Holds:
     """What the columns hold after a step."""
-    from fanfold.cli.mismatches import DATE, NUMBER, Holds
+    from fanfold.cli.exact import gives_exact
+    from fanfold.cli.mismatches import DATE, EXACT, NUMBER, Holds
 
     holds, add = given.holds, FLAGS[given.flag].add
     left, _, right = map(str.strip, given.value.partition("="))
     if add is _convert:
-        return holds.plus(DATE if "date" in given.flag else NUMBER, *names(given.value))
+        number = EXACT if given.flag == "--as-decimal" else NUMBER
+        return holds.plus(DATE if "date" in given.flag else number, *names(given.value))
     if given.flag == "--rename":
         return holds.plus(holds.of(left), right)
     if given.flag == "--add":
-        return holds.plus(None, left)
+        return holds.plus(EXACT if gives_exact(right, holds) else None, left)
     return Holds() if add is _factory else holds

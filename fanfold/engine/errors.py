@@ -77,11 +77,25 @@ class Stopped(BaseException):
     """Unwinds a thread or worker whose run has ended. `except Exception` must not catch it."""
 
 
+def fault() -> type[Exception]:
+    """For `except fault():` around users' code. A panic, as of Polars, is no `Exception`."""
+    kind: Any = type(sys.exception())
+    return kind if kind.__name__ == "PanicException" else Exception
+
+
+def printable(text: str) -> str:
+    """A text with escapes for lone surrogates, which a file's name that isn't UTF-8 has."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
 def brief(value: object) -> str:
     """A value's repr, cut to fit in a message, and redacted."""
     if isinstance(value, str) and len(value) < 10_000:
         return _brief.repr(redact(value))  # first, as the cut may hide what marks a secret
-    return redact(_brief.repr(value))
+    try:
+        return redact(_brief.repr(value))
+    except ValueError:  # Python refuses to write out so many digits
+        return f"<{type(value).__name__} with too many digits>"
 
 
 def brief_cell(name: object, value: object) -> str:
@@ -107,7 +121,7 @@ def redact(text: str) -> str:
 
 def summary(error: BaseException) -> str:
     """An exception's type and message."""
-    return redact(f"{type(error).__name__}: {_message(error)}".removesuffix(": "))
+    return printable(redact(f"{type(error).__name__}: {_message(error)}".removesuffix(": ")))
 
 
 def _message(error: BaseException) -> str:
@@ -119,13 +133,20 @@ def _message(error: BaseException) -> str:
 
 def as_cause(error: BaseException) -> BaseException | None:
     """An exception to chain to one of ours, unless printing the chain would show a secret."""
-    link: BaseException | None = error
-    for _ in range(10):
-        if link is not None:
-            if redact(message := _message(link)) != message:
-                return None
-            link = _cause(link)
+    links = [error]
+    for link in links:
+        if redact(message := _message(link) + _notes(link)) != message:
+            return None
+        links += [e for e in (_cause(link), *_members(link)) if e is not None and e not in links]
     return error
+
+
+def _notes(error: BaseException) -> str:
+    return "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
+
+
+def _members(error: BaseException) -> tuple[BaseException, ...]:
+    return error.exceptions if isinstance(error, BaseExceptionGroup) else ()
 
 
 def _cause(error: BaseException) -> BaseException | None:
@@ -142,7 +163,9 @@ def user_traceback(error: BaseException, causes: int = 3) -> str:
             _stacks.clear()
         lines = traceback.format_list([(*place, None) for place in places])
         _stacks[places] = redact("".join(["Traceback (most recent call last):\n", *lines]))
-    text = (_stacks[places] if places else "") + summary(error)
+    text = (_stacks[places] if places else "") + summary(error) + redact(_notes(error))
+    for member in _members(error)[:causes]:
+        text += f"\n\nin that group:\n\n{user_traceback(member, causes - 1)}"
     if (cause := _cause(error)) is not None and causes:
         return f"{user_traceback(cause, causes - 1)}\n\nwhich led to:\n\n{text}"
     return text
@@ -159,7 +182,7 @@ def blame(kind: type[Error], what: str, *, debug: bool = False) -> Iterator[None
         yield
     except Error:
         raise
-    except Exception as error:
+    except fault() as error:
         if debug:
             raise
         detail = user_traceback(error)

@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from fanfold.engine.errors import UsageError, brief, fault, summary
+
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
@@ -27,7 +29,18 @@ class Loop:
         """Run `await function()` as a task. Cancelling the future cancels the task."""
 
         async def task() -> Any:
-            return await function()
+            # What is no `Exception` would take the loop down, and its other tasks with it.
+            try:
+                return await function()
+            except SystemExit as error:
+                raise UsageError(
+                    f"An async function called sys.exit({brief(error.code)}). To end the run, "
+                    "raise an exception, or use limit."
+                ) from error
+            except fault() as error:
+                if isinstance(error, Exception):
+                    raise
+                raise RuntimeError(summary(error)) from error
 
         with self._lock:
             if self._submit is None:

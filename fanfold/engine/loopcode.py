@@ -12,7 +12,7 @@ from types import CoroutineType
 from typing import Any
 
 from fanfold.engine.calls import FILTERED, as_row
-from fanfold.engine.errors import UsageError
+from fanfold.engine.errors import UsageError, fault
 from fanfold.engine.rejections import Reject
 from fanfold.engine.takeback import Whole
 
@@ -75,7 +75,7 @@ def loop(rows, index, names, functions, targets, misses, spent, catch, wait):
         text += f"""
         except UsageError:
             raise
-        except catch as error:
+        except catch and fault() as error:
             miss((index, {n}, error, {entered})); continue"""
         text += f"\n        finally: spent[{n}] += clock() - began" if timed else ""
     text += """
@@ -87,7 +87,7 @@ def loop(rows, index, names, functions, targets, misses, spent, catch, wait):
     text += "\n    return out, replaced"
     scope: dict[str, Any] = {"as_row": as_row, "Reject": Reject, "FILTERED": FILTERED}
     scope |= {"UsageError": UsageError, "clock": time.perf_counter, "Whole": Whole}
-    scope |= {"Coroutine": CoroutineType}
+    scope |= {"Coroutine": CoroutineType, "fault": fault}
     exec(compile(text, "<fanfold row loop>", "exec"), scope)
     loop: Callable[..., Any] = scope["loop"]
     return loop

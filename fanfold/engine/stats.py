@@ -6,6 +6,9 @@ from typing import Any
 
 import msgspec
 
+from fanfold.engine.encoding import to_json
+from fanfold.engine.errors import printable
+
 
 class StepStats(msgspec.Struct):
     """One step. `seconds` is summed over workers."""
@@ -47,7 +50,7 @@ class Stats(msgspec.Struct):
     def to_json(self) -> str:
         """These figures as JSON, with the format's version."""
         fields = {"version": 1, **msgspec.structs.asdict(self)}
-        return msgspec.json.encode(fields, enc_hook=str).decode()
+        return to_json(fields, msgspec.json.Encoder(enc_hook=str)).decode()
 
     def _repr_html_(self) -> str:
         from fanfold.engine.summary import summary
@@ -77,4 +80,4 @@ class Stats(msgspec.Struct):
             lines.append(f"workers: {len(self.workers)}, busy {share:.0%} of the time")
         if self.bottleneck:
             lines.append(f"bottleneck: {self.bottleneck}")
-        return "\n".join(lines + [f"note: {note}" for note in self.notes])
+        return printable("\n".join(lines + [f"note: {note}" for note in self.notes]))

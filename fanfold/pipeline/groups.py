@@ -26,17 +26,19 @@ class GroupSteps(Base):
         *cols: str,
         descending: bool | Sequence[bool] = False,
         key: Callable[[Any], Any] | None = None,
+        as_text: bool = False,
     ) -> Self:
         """Order the rows. Ties keep their order, and empty values and NaN always come last.
 
         `descending` is one flag, or a list with one for each column. `key` is a function of each
-        cell of the columns or, with no column, of the row. Text sorts as text, so convert numbers
-        first. Rows that don't fit in memory wait in private files under `temp_dir`.
+        cell of the columns or, with no column, of the row. Numbers or dates that are still text,
+        and would be misplaced, are an error unless `as_text` is true. Rows that don't fit in memory
+        wait in private files under `temp_dir`.
 
         >>> ff.rows([{"n": 1}, {"n": None}, {"n": 2}]).sort("n", descending=True).to_list()
         [{'n': 2}, {'n': 1}, {'n': None}]
         """
-        return self._then(Sort(cols, descending, key))
+        return self._then(Sort(cols, descending, key, as_text))
 
     def unique(self, *cols: str, keep: Literal["first", "last"] = "first") -> Self:
         """Keep the first or last row for each key, and reject the others as DUPLICATE.

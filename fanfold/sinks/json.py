@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from fanfold.engine.batch import Batch
+from fanfold.engine.batch import Batch, Row
 from fanfold.engine.bulk import Bulk
 from fanfold.engine.context import Context
+from fanfold.engine.encoding import to_json
 from fanfold.engine.schema import Schema
 from fanfold.engine.sink import Writer
 from fanfold.sinks.output import FileSink, FileWriter, each_row_blamed
@@ -15,11 +16,17 @@ from fanfold.sinks.text import json_encoder
 _ROWS = 500  # dicts made at a time, so that they stay in the processor's cache
 
 
+def _encode(rows: list[Row]) -> bytes:
+    try:
+        return json_encoder().encode_lines(rows)
+    except UnicodeEncodeError:
+        return b"".join(to_json(row, json_encoder()) + b"\n" for row in rows)
+
+
 def _lines(batch: Batch) -> bytes:
-    encode, data = json_encoder().encode_lines, batch.data
-    if isinstance(data, list):
-        return encode(data)
-    return b"".join(encode(batch.slice(n, n + _ROWS).rows()) for n in range(0, len(batch), _ROWS))
+    if isinstance(data := batch.data, list):
+        return _encode(data)
+    return b"".join(_encode(batch.slice(n, n + _ROWS).rows()) for n in range(0, len(batch), _ROWS))
 
 
 def _encode_lines(batch: Batch) -> Bulk:

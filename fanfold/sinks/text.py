@@ -5,11 +5,17 @@ from __future__ import annotations
 import datetime as dt
 import enum
 import os
-from collections.abc import Mapping
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping, MappingView
 from functools import cache
 from typing import Any
 
 import msgspec
+
+from fanfold.engine.encoding import to_json
+
+_ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+\b.*>$")
 
 
 def _other(value: Any) -> Any:
@@ -23,9 +29,12 @@ def _other(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, dt.date | dt.time):
         return value.isoformat()
-    if not isinstance(value, os.PathLike) and str(value) == object.__repr__(value):
-        raise TypeError(f"a {type(value).__name__} has no text but its address")
-    return str(value)
+    if isinstance(value, MappingView | deque):
+        return list(value)
+    if _ADDRESS.match(text := str(value)) and not isinstance(value, os.PathLike):
+        hint = "; call it" if callable(value) else "; use list()" * isinstance(value, Iterator)
+        raise TypeError(f"a {type(value).__name__} has no text but its address{hint}")
+    return text
 
 
 @cache
@@ -57,7 +66,7 @@ def cell_text(value: Any) -> str:
         return repr(float(value))
     if kind.__name__ == "Decimal":
         return format(value, "f") if abs(value.adjusted()) < 100 else str(value)
-    encoded = json_encoder().encode(value)
+    encoded = to_json(value, json_encoder())
     return msgspec.json.decode(encoded, type=str) if encoded.startswith(b'"') else encoded.decode()
 
 

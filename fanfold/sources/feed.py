@@ -11,6 +11,7 @@ from collections.abc import AsyncIterable, Callable, Iterable
 from typing import Any
 
 from fanfold.engine.context import POLL, Context
+from fanfold.engine.errors import fault
 
 _LINGER = 0.005  # seconds that rows wait for others to fill their block
 
@@ -143,7 +144,7 @@ class Feed:
                         await anyio.to_thread.run_sync(self._room.wait, POLL)
                 if self._context.stop.is_set():
                     break
-        except Exception as error:
+        except (fault(), SystemExit) as error:
             self._end(error)
         else:
             self._end(None)

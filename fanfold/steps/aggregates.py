@@ -51,7 +51,8 @@ def mean(col: str) -> Aggregate:
 def min(col: str) -> Aggregate:
     """The least value that is neither empty nor NaN; None if there is none.
 
-    A number that is still text is INVALID_FORMAT, as "10" would be less than "9".
+    A number or a date such as 31/01/2024 that is still text is INVALID_FORMAT, as "10" would be
+    less than "9".
 
     >>> ff.rows([{"x": 2}, {"x": ""}, {"x": 1}]).group_by(least=ff.min("x")).to_list()
     [{'least': 1}]

@@ -12,7 +12,7 @@ from typing import Any
 
 from fanfold.engine.batch import Row
 from fanfold.engine.context import Seat
-from fanfold.engine.errors import UsageError, brief, check_count
+from fanfold.engine.errors import UsageError, brief, check_count, fault
 from fanfold.engine.rejections import Category, Reject, raised
 
 MOST_CALLS = 10_000
@@ -98,7 +98,7 @@ class Attempts:
                 return await self.once(_fresh(row, {}) if guarded else row)
             except UsageError:
                 raise
-            except Exception as error:
+            except fault() as error:
                 if tries > limits.retries:
                     if self.debug:
                         raise

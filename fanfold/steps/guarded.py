@@ -10,7 +10,7 @@ from typing import Any
 
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
-from fanfold.engine.errors import UsageError
+from fanfold.engine.errors import UsageError, fault
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import raised
 from fanfold.engine.step import is_async
@@ -20,7 +20,6 @@ _STRIDE = 512  # dicts made at a time: so few stay in the processor's cache
 
 def guarded(function: Callable[..., Any], context: Context) -> Callable[..., Any]:
     """The function as one that needs no `await`, and returns a Reject in place of raising."""
-    catch = () if context.settings.debug else Exception
     waits = is_async(function)
 
     def call(*arguments: Any) -> Any:
@@ -28,7 +27,9 @@ def guarded(function: Callable[..., Any], context: Context) -> Callable[..., Any
             return _awaited(function, arguments, context) if waits else function(*arguments)
         except UsageError:
             raise
-        except catch as error:
+        except fault() as error:
+            if context.settings.debug:
+                raise
             row = (
                 arguments[-1][0] if type(arguments[-1]) is list and arguments[-1] else arguments[-1]
             )

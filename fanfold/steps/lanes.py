@@ -6,7 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable
 
 from fanfold.engine.batch import Row
-from fanfold.engine.errors import Stopped
+from fanfold.engine.errors import Stopped, fault
 from fanfold.engine.rejections import Reject
 
 #: The rows that one row became, or the verdict on it.
@@ -55,7 +55,7 @@ class Lanes:
         async def guarded() -> None:
             try:
                 await lane()
-            except (Exception, SystemExit, KeyboardInterrupt, Stopped) as error:
+            except (fault(), SystemExit, KeyboardInterrupt, Stopped) as error:
                 self.fatal = self.fatal or error  # raised in a task, it would take the loop down
                 group.cancel_scope.cancel()
 

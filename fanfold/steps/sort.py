@@ -23,7 +23,7 @@ from fanfold.steps.base import label
 from fanfold.steps.guarded import each_row, guarded, timed
 from fanfold.steps.holding import holds_all_rows, release
 from fanfold.steps.keys import empty_as_none
-from fanfold.steps.ordering import Ordering, misleads
+from fanfold.steps.ordering import Ordering, TextWatch
 from fanfold.steps.runs import Keyed, Run, merge
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ T = TypeVar("T")
 
 FAN_IN = 48  #: the most runs that are merged at once
 _PAGES = 64  # in the memory that the step may use
-_SAMPLE = 500  # first cells of a key, which tell whether it holds numbers as text
 _AHEAD = 16  # pages
 _MANY = 50_000  # rows, from which Polars is worth its import
 
@@ -46,6 +45,7 @@ class Sort(Step):
         names: Iterable[object],
         descending: bool | Sequence[bool],
         key: Callable[[Any], Any] | None,
+        as_text: bool,
     ) -> None:
         self.names = check_names("sort", names, required=key is None)
         width = len(self.names) or 1
@@ -58,7 +58,7 @@ class Sort(Step):
         if key is not None:
             check_function("sort(key=)", key)
         self.descending, self.key = tuple(map(bool, flags)), key
-        self.per_row = key is not None
+        self.per_row, self.watched = key is not None, key is None and not as_text
         self.label = label("sort", self.names or [function_name(key or str)])
 
     def bind(self, schema: Schema, context: Context) -> Schema:
@@ -81,7 +81,7 @@ class Sort(Step):
         self._ordering = Ordering(self.name, self.names or ("the key",), self.descending)
         self._call = self.key and guarded(self.key, context)
         self._examples: list[dict[type, Any]] = [{} for _ in self.descending]
-        self._samples: dict[str, list[Any]] = {} if self.key else {n: [] for n in self.names}
+        self._watches = [TextWatch(self.name, name) for name in self.names if self.watched]
         self._held: list[Keyed] = []
         self._levels: dict[
             int, list[Run]
@@ -94,8 +94,8 @@ class Sort(Step):
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         keys = [empty_as_none(self.column(batch, name, ledger), nan=True) for name in self.names]
         rows = self._by_function(batch, keys, ledger) if self.key else Keyed(batch, keys)
-        for sample, key in zip(self._samples.values(), keys, strict=False):
-            sample += cols.values(key[: _SAMPLE - len(sample)])
+        for watch, key in zip(self._watches, keys, strict=False):
+            watch.take(key)
         if len(rows.batch):
             self._check(rows.keys)
             self._hold(rows, ledger.weight)
@@ -166,17 +166,8 @@ class Sort(Step):
             self._levels[level], pages = [], merge(runs, self._ordering, page)
 
     def finish(self) -> Iterator[Parcel]:
-        for name, sample in self._samples.items():
-            if misleads([cell for cell in sample if cell is not None]):
-                import logging
-
-                ledger = self._context.ledger()
-                ledger.notes.append(
-                    f"{self.name}: {name} is text, so '10' comes before '9'. To sort its numbers, "
-                    "convert it first with as_int or as_float (--as-int, --as-float)"
-                )
-                logging.getLogger("fanfold").warning("%s", ledger.notes[0])
-                yield Parcel(EMPTY, ledger)
+        for watch in self._watches:
+            watch.check()
         yield from release(self._in_order(), self._context)
 
     def _in_order(self) -> Iterator[Batch]:

@@ -18,9 +18,8 @@ from fanfold.engine.errors import brief
 from fanfold.engine.lazy import pl
 from fanfold.engine.rejections import Reject, invalid
 from fanfold.steps.keys import empty_as_none
-from fanfold.steps.ordering import NUMERAL, clash
+from fanfold.steps.ordering import CONVERT, MISLEADING, clash, text_order
 
-_CONVERT = "convert the column first, with as_int, as_float or as_decimal"
 _SUM_DIGITS, _MEAN_DIGITS = 100, 28  # of a Decimal
 
 
@@ -88,7 +87,7 @@ class Sum(Total):
         items = cols.values(cells)
         wrong = {k for k in set(map(type, items)) - {type(None)} if not issubclass(k, Number)}
         return {
-            index: invalid(f"{self.name}: {brief(cell)} is not a number; {_CONVERT}")
+            index: invalid(f"{self.name}: {brief(cell)} is not a number; {CONVERT}")
             for index, cell in enumerate(items if wrong else ())
             if type(cell) in wrong
         }
@@ -133,14 +132,14 @@ class Min(Total):
 
     def check(self, cells: Column) -> dict[int, Reject]:
         if cols.is_series(cells) and (
-            cells.dtype != pl.String or not cells.str.contains(NUMERAL).any()
+            cells.dtype != pl.String or not cells.str.contains(MISLEADING).any()
         ):
             return {}
-        is_numeral = re.compile(NUMERAL).fullmatch
+        misleads = re.compile(MISLEADING).fullmatch
         return {
-            index: invalid(f"{self.name}: {brief(cell)} is text, where '10' < '9'; {_CONVERT}")
+            index: invalid(f"{self.name}: {brief(cell)} {text_order(cell)}")
             for index, cell in enumerate(cols.values(cells))
-            if isinstance(cell, str) and is_numeral(cell)
+            if isinstance(cell, str) and misleads(cell)
         }
 
     def add(self, groups: Sequence[int], cells: Column) -> None:

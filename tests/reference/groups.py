@@ -133,7 +133,7 @@ CASES = [
         lambda p: p.sort("kind", "word", descending=[True, False], key=str),
         sort((cell("kind", str), True), (cell("word", str), False)),
     ),
-    case("sort", lambda p: p.sort("id", descending=True), sort((cell("id"), True))),
+    case("sort", lambda p: p.sort("id", descending=True, as_text=True), sort((cell("id"), True))),
     case(
         "sort by rows",
         lambda p: p.sort(key=lambda row: len(str(row.get("n")))),

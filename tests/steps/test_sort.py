@@ -13,6 +13,7 @@ from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import fanfold as ff
@@ -230,17 +231,28 @@ def test_few_sorted_rows_still_reach_every_worker():
     assert all(worker.rows for worker in stats.workers)
 
 
+@pytest.mark.parametrize("frame", [False, True])
 @pytest.mark.parametrize(
-    ("cells", "key", "noted"),
+    ("cells", "remedy"),
     [
-        ("9 10 2", None, True),
-        ("9 10 2", str, False),
-        ("09 10", None, False),
-        ("9 10 a", None, False),
+        ("9 10 2", "as_int"),
+        ("-1 -2", "as_int"),
+        ("9.50 10.5", "as_float"),
+        ("$999.00 $1,200.00", "as_decimal"),
+        ("999,00€ 1.200,00€", "as_decimal"),
+        pytest.param("5 " * 600 + "10", "as_int", id="late"),
+        ("02/01/2024 01/02/2025", "as_date"),
+        ("09 10", None),
+        ("9 10 a", None),
+        ("2025-01-02 2024-02-01", None),
     ],
 )
-def test_numbers_that_sort_as_text_are_pointed_out(cells, key, noted, caplog):
-    rows, _, stats = outcome(text_csv("\n".join(["n", *cells.split()])).sort("n", key=key))
-    assert [row["n"] for row in rows] == sorted(cells.split())
-    assert ["as_int" in note for note in stats.notes] == [True] * noted
-    assert caplog.messages == stats.notes
+def test_text_that_would_be_misplaced_is_refused(cells, remedy, frame):
+    rows = [{"n": cell} for cell in cells.split()]
+    source = ff.rows(pl.DataFrame(rows) if frame else rows, block_size=200)
+    if remedy:
+        with pytest.raises(ff.UsageError, match=f"{remedy}.*as_text=True"):
+            source.sort("n").go()
+        assert remedy in outcome(source.group_by(most=ff.max("n")))[1][0]["rejection_reason"]
+    for options in [{"as_text": True}, {"key": str}] if remedy else [{}]:
+        assert [row["n"] for row in source.sort("n", **options)] == sorted(cells.split())
