@@ -19,7 +19,8 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import SinkError, SourceError, UsageError, blame
 from fanfold.engine.folders import Folder
 from fanfold.engine.ledger import Ledger
-from fanfold.engine.save import OpenSink
+from fanfold.engine.plan import Plan
+from fanfold.engine.save import OpenSink, Save
 from fanfold.engine.schema import Schema
 from fanfold.engine.staging import StagedPath
 from fanfold.engine.step import Step
@@ -27,7 +28,20 @@ from fanfold.pgp.gnupg import Key, Keyring
 from fanfold.pgp.janitor import janitor
 from fanfold.remote.base import as_file
 from fanfold.remote.urls import Outbox, filename, inside, is_url, remote, shown
-from fanfold.sinks.output import FileSink, FileWriter, withdraw
+from fanfold.sinks.output import FileSink, FileWriter, is_stream, withdraw
+
+
+def check_staged(plan: Plan) -> None:
+    """Refuse to encrypt what is written in place: its plain text would be out by then."""
+    saves = [node for node in plan.nodes if isinstance(node, Save)]
+    for sink in saves[-1].destinations if saves else ():
+        if isinstance(sink, FileSink) and (
+            not isinstance(sink.target, str) or is_stream(os.path.expanduser(sink.target))
+        ):
+            raise UsageError(
+                f"encrypt_pgp encrypts files, and {sink.name} would get the plain text. "
+                "Save to a path."
+            )
 
 
 def _file_of(row: Row, step: str) -> Any:

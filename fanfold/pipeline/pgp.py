@@ -27,8 +27,9 @@ class PgpSteps(Base):
         It goes beside the file, or into the folder or URL `to`. After `save`, only the
         ciphertext is published. A file that was there before the run stays.
         """
-        from fanfold.pgp.steps import Encrypt
+        from fanfold.pgp.steps import Encrypt, check_staged
 
+        check_staged(self.plan)
         return self._then(Encrypt(recipients, armor, to))
 
     def decrypt_pgp(self, key: Key, passphrase: str | None = None) -> Self:

@@ -16,6 +16,7 @@ from fanfold.engine.run import Options, Run
 from fanfold.engine.signals import unwinding_on_signals
 from fanfold.engine.stats import Stats
 from fanfold.pipeline.base import Base
+from fanfold.remote.urls import check_local
 
 if TYPE_CHECKING:
     import polars
@@ -33,6 +34,11 @@ def _close_iterators() -> None:
     for rows, pid in list(_iterators.items()):
         if pid == os.getpid() and not getattr(rows, "gi_running", False):
             rows.close()
+
+
+def _check_paths(**paths: object) -> None:
+    for option, path in paths.items():
+        check_local(f"{option}=", path)
 
 
 def _watcher(log: Any, report: Any, samples: int, openlineage: bool | str) -> Watcher | None:
@@ -70,6 +76,7 @@ class Running(Base):
         quotes only `report_samples` rows of each kind of rejection. `openlineage` sends events;
         as text, it also names the job.
         """
+        _check_paths(log=log, report=report, temp_dir=temp_dir)
         watcher = _watcher(log, report, report_samples, openlineage)
         options = Options(progress, max_errors, max_error_rate, debug, temp_dir, watcher=watcher)
         with unwinding_on_signals():
@@ -94,6 +101,7 @@ class Running(Base):
         """
         from fanfold.engine import awaiting, shipping
 
+        _check_paths(log=log, report=report, temp_dir=temp_dir)
         watcher = _watcher(log, report, report_samples, openlineage)
         options = Options(progress, max_errors, max_error_rate, debug, temp_dir, watcher=watcher)
         shipping.send_importers_by_value()  # the run's thread won't see who called

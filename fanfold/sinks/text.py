@@ -7,7 +7,7 @@ import enum
 import os
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, MappingView
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from functools import cache
 from typing import Any
 
@@ -29,7 +29,7 @@ def _other(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, dt.date | dt.time):
         return value.isoformat()
-    if isinstance(value, MappingView | deque):
+    if isinstance(value, KeysView | ValuesView | ItemsView | deque):
         return list(value)
     if _ADDRESS.match(text := str(value)) and not isinstance(value, os.PathLike):
         hint = "; call it" if callable(value) else "; use list()" * isinstance(value, Iterator)

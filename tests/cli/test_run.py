@@ -313,3 +313,22 @@ def test_records_inside_a_json_document(run):
 def test_parquet_out_and_in(run):
     assert run("in.csv", "--as-decimal", "price", "-o", "out.parquet")[0] == 0
     assert run("out.parquet")[:2] == (0, ORDERS)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["--filter", "price == 0.1"],
+        ["--filter", "price in (0.1, 7.7)"],
+        ["--filter", "price * 1.1 <= 0.11"],
+        ["--add", "net=abs(price) + 0.2", "--filter", "net == 0.3"],
+    ],
+)
+def test_a_typed_number_beside_a_decimal_is_exact(run, steps):
+    assert run("in.csv", "--as-decimal", "price", *steps, "--select", "id")[:2] == (0, "id\nc\n")
+
+
+def test_sorting_numbers_as_text_must_be_asked_for(run):
+    status, out, err = run("in.csv", "--sort", "Qty")
+    assert (status, out) == (2, "") and "--as-text" in err
+    assert run("in.csv", "--sort", "Qty", "--as-text", "--select", "id")[1] == "id\nb\nc\na\n"

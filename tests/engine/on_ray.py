@@ -89,9 +89,10 @@ def cluster():
 
     with servers.short_folder() as folder, pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
+        patch.setenv("RAY_TMPDIR", str(folder))
         cluster = Cluster()
         node = {"num_cpus": 1, "object_store_memory": 100 << 20, "include_dashboard": False}
-        cluster.add_node(**node, temp_dir=str(folder), _system_config=QUICK_TO_MISS_A_NODE)
+        cluster.add_node(**node, _system_config=QUICK_TO_MISS_A_NODE)
         cluster.far = cluster.add_node(**node, resources={"far": 2})
         cluster.node_options = node
         patch.setenv("RAY_ADDRESS", cluster.address)

@@ -116,8 +116,14 @@ def grow(r, p, kinds, ordered):
             p = p.set_field(fresh, r.choice(["", "it's"])).default_values({fresh: "-"})
             return p, kinds | {fresh: "str"}, ordered
         case 11 if "null" not in kinds.values():  # by every column, so that no tie can show
-            p = p.sort(*r.sample(list(kinds), len(kinds)), descending=r.random() < 0.5)
-            return p.sort(*keys, descending=[r.random() < 0.5 for _ in keys]), kinds, True
+            p = p.sort(
+                *r.sample(list(kinds), len(kinds)), descending=r.random() < 0.5, as_text=True
+            )
+            return (
+                p.sort(*keys, descending=[r.random() < 0.5 for _ in keys], as_text=True),
+                kinds,
+                True,
+            )
         case 12 if ordered and keys:
             choices = [p.limit(r.randint(3, 30)), p.unique(*keys), p.unique(*keys, keep="last")]
             return r.choice(choices), kinds, ordered

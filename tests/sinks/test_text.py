@@ -95,8 +95,21 @@ def test_json_keeps_each_rows_keys_and_types(block_size):
     assert repr(ff.read("a.jsonl").to_list()) == repr(ff.read("a.json").to_list()) == repr(rows)
 
 
-@pytest.mark.parametrize("path", ["a.csv", "a.json", "a.jsonl"])
-@pytest.mark.parametrize("value", [object(), "\ud800"])
+NO_TEXT = [object(), "text".lower, (n for n in "ab"), lambda: 0]
+
+
+@pytest.mark.parametrize("path", ["a.json", "a.jsonl"])
+def test_json_escapes_half_a_surrogate_pair(path):
+    rows = [{"a": "é"}, {"a": ["cut \ud83d"]}]
+    ff.rows(rows).save(path).go()
+    assert ff.read(path).to_list() == rows
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [("a.csv", "\ud800")]
+    + [(f"a.{kind}", value) for kind in ("csv", "json", "jsonl") for value in NO_TEXT],
+)
 def test_a_value_with_no_text_names_its_row(path, value):
     with pytest.raises(ff.SinkError, match="line 2"):
         ff.rows([{"a": 1}, {"a": value}, {"a": 3}]).save(path).go()

@@ -1,3 +1,4 @@
+import io
 import os
 import random
 import resource
@@ -196,3 +197,9 @@ def test_on_the_command_line(keys, monkeypatch, capsys):
     assert main(decrypt) == 2 and "--decrypt-with" in capsys.readouterr().err
     assert main([*decrypt, "--decrypt-with", str(keys.ann_secret), "--passphrase-env=PHRASE"]) == 0
     assert Path("back.csv").read_bytes() == CSV
+
+
+@pytest.mark.parametrize("target", ["-", "/dev/stdout", io.BytesIO()])
+def test_plain_text_never_goes_to_a_stream(keys, target):
+    with pytest.raises(ff.UsageError, match="would get the plain text"):
+        ff.rows(ROWS).save(ff.sinks.Csv(target)).encrypt_pgp(keys.bob)
