@@ -209,7 +209,7 @@ def test_workers_read_an_object_store(on_ray, s3):
         s3fs.S3FileSystem._cat_file = lambda *a, **k: fetched.append(k) or cat(*a, **k)
         return p.after(lambda: Path("fetched").write_text(str(len(fetched))))
 
-    lined = lambda p: p.with_origin(line="line")  # noqa: E731
+    lined = lambda p: p.with_origin().remove_field("source")  # noqa: E731
     rows = lined(ff.csv(f"{s3}/in.csv")).spread(worker, workers=1).to_list()
     assert rows == lined(ff.csv(orders)).to_list()
     assert int(Path("fetched").read_text()) > 0
