@@ -46,7 +46,7 @@ def ray_processes():
     names = []
     for process in psutil.process_iter():  # those of this namespace
         with suppress(psutil.Error):
-            names += [" ".join(process.cmdline()[:4])] * (process.pid != os.getpid())
+            names += [" ".join(process.cmdline())] * (process.pid != os.getpid())
     return [name for name in names if "ray::" in name or "/ray/" in name or "child import" in name]
 
 
@@ -197,7 +197,7 @@ def test_workers_read_ranges_and_write_parts(on_ray):
 
 
 def test_workers_read_an_object_store(on_ray, s3):
-    orders = orders_file(Path(), 6000)
+    orders = orders_file(Path(), 40_000)
     ff.csv(orders).save(f"{s3}/in.csv").go()
     told = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
 
@@ -209,7 +209,7 @@ def test_workers_read_an_object_store(on_ray, s3):
         s3fs.S3FileSystem._cat_file = lambda *a, **k: fetched.append(k) or cat(*a, **k)
         return p.after(lambda: Path("fetched").write_text(str(len(fetched))))
 
-    lined = lambda p: p.with_origin().remove_field("source")  # noqa: E731
+    lined = lambda p: p.with_origin(source=None)  # noqa: E731
     rows = lined(ff.csv(f"{s3}/in.csv")).spread(worker, workers=1).to_list()
     assert rows == lined(ff.csv(orders)).to_list()
     assert int(Path("fetched").read_text()) > 0
@@ -246,9 +246,11 @@ def test_ctrl_c_leaves_no_actor_and_neighbours_travel(on_ray, out):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as job:
-        wait_for(lambda: Path("ready").exists() or job.poll() is not None, 90)
-        assert len(workers()) == 2  # the actor and its process
-        job.send_signal(signal.SIGINT)
+        try:
+            wait_for(lambda: Path("ready").exists() or job.poll() is not None, 90)
+            assert len(workers()) == 2  # the actor and its process
+        finally:
+            job.send_signal(signal.SIGINT)
         assert (job.communicate(timeout=30)[0], job.returncode) == ("aborted\n", -signal.SIGINT)
     faults.assert_untouched()
 

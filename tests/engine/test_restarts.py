@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -57,7 +58,7 @@ def test_deaths_at_every_stage_change_neither_rows_nor_stats(by):
     want, want_rejected, calm = run(lambda mark: None, executor="thread")
     assert (rows, rejections, counts(stats)) == (want, want_rejected, counts(calm))
     assert deaths() == len(stats.notes) == 5
-    assert "was killed by SIGKILL, and was replaced" in stats.notes[0]
+    assert re.search("was killed by SIGKILL.*, and was replaced", stats.notes[0])
 
 
 def test_a_row_that_always_kills_uses_up_the_restarts():
