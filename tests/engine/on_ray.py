@@ -206,7 +206,12 @@ def test_workers_read_an_object_store(on_ray, s3):
 
         os.environ.update(told)  # a node has credentials of its own
         fetched, cat = [], s3fs.S3FileSystem._cat_file
-        s3fs.S3FileSystem._cat_file = lambda *a, **k: fetched.append(k) or cat(*a, **k)
+
+        async def counted(*arguments, **options):
+            fetched.append(options)
+            return await cat(*arguments, **options)
+
+        s3fs.S3FileSystem._cat_file = counted
         return p.after(lambda: Path("fetched").write_text(str(len(fetched))))
 
     lined = lambda p: p.with_origin(source=None)  # noqa: E731
