@@ -1,4 +1,4 @@
-"""A function's instructions and the ways through them, alike in Python 3.11 to 3.14."""
+"""A function's instructions and the ways through them, alike in Python 3.11 to 3.15."""
 
 from __future__ import annotations
 
@@ -56,6 +56,8 @@ def _spell(raw: dis.Instruction) -> Iterator[tuple[str, Any]]:
         yield from ((f"{first}_FAST", arg[0]), (f"{second[1:]}_FAST", arg[1]))
     elif name == "RETURN_CONST":
         yield from (("LOAD_CONST", arg), ("RETURN_VALUE", None))
+    elif name == "LOAD_COMMON_CONSTANT" and raw.argrepr == repr(arg) and not callable(arg):
+        yield "LOAD_CONST", arg  # such as None, from 3.15; in 3.14, `arg` is only an index
     elif name == "BINARY_OP":
         yield ("BINARY_SUBSCR", None) if raw.argrepr == "[]" else (name, raw.argrepr)
     elif name.startswith("POP_JUMP_"):

@@ -220,6 +220,14 @@ def test_explain_says_what_stopped_a_function(function, reason):
     assert seen == []
 
 
+@pytest.mark.parametrize("constant", ["None", "True", "False", "''", "-1", "0", "255", "256", "()"])
+def test_constants_that_some_python_loads_in_its_own_way(constant):
+    simple = eval(f"lambda r: r['n'] if r['n'] else {constant}")
+    assert line(numbers().filter(simple), "filter").endswith("on columns")
+    other = eval(f"lambda r: hash(r.get('n', {constant}))")
+    assert "with only n" in line(numbers().filter(other), "filter")
+
+
 def test_the_command_line_gains_too(orders):
     from fanfold.cli import main
 
