@@ -43,6 +43,23 @@ def _parser(command: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def add_action(
+    actions: argparse._SubParsersAction[argparse.ArgumentParser],
+    name: str,
+    summary: str | None,
+    manual: str | None,
+) -> argparse.ArgumentParser:
+    """Add an action to a command. Its help repeats its own examples from the command's `manual`."""
+    examples = [line for line in (manual or "").splitlines() if line.split()[2:3] == [name]]
+    return actions.add_parser(
+        name,
+        help=summary,
+        description="\n".join([summary or "", "", "example:", *examples]),
+        allow_abbrev=False,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
 def _terminated(*_: object) -> NoReturn:
     sys.exit(128 + signal.SIGTERM)
 

@@ -2,9 +2,11 @@
 
 examples:
   fanfold ingest infer week1.csv > schemas/scores.csv
+  fanfold ingest templates --config ingest.toml
   fanfold ingest load scores inbox/ --pattern '*.csv'
   fanfold ingest list
   fanfold ingest delete 3
+  fanfold ingest verify scores old_scores --exclude loaded_at
 """
 
 from __future__ import annotations
@@ -15,7 +17,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import fanfold as ff
-from fanfold.cli import sources
+from fanfold.cli import add_action, sources
 from fanfold.cli.run import limit
 from fanfold.cli.steps import pair
 
@@ -44,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
     def action(name: str, run: Callable[..., int], summary: str) -> argparse.ArgumentParser:
-        own = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        own = add_action(actions, name, summary, __doc__)
         own.set_defaults(run=run)
         _add_shared(own, defaults=False)
         return own
@@ -52,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _add_shared(parser, defaults=True)
     load = action("load", _load, "load files, each as a numbered data set")
     add = load.add_argument
-    add("template", metavar="TEMPLATE")
+    add("template", metavar="TEMPLATE", help="its name in the file of templates")
     add("paths", nargs="+", metavar="PATH", help="a file, a glob or a folder")
     add("--var", action="append", default=[], metavar="NAME=VALUE", help="for a table's column")
     add("--again", action="store_true", help="load even content that is already loaded")
@@ -66,13 +68,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = action("list", _list, "list the data sets").add_argument
     add("--json", action="store_true", help="as one JSON array")
     add = action("delete", _delete, "remove a data set by its delete scripts").add_argument
-    add("id", type=int, metavar="ID")
+    add("id", type=int, metavar="ID", help="its number, as `list` shows it")
     action("templates", _templates, "list and check the templates")
     infer = action("infer", _infer, "print a schema to start from")
-    infer.add_argument("file", metavar="FILE")
+    infer.add_argument("file", metavar="FILE", help="a file of the kind to describe")
     sources.configure(infer)
     add = action("verify", _verify, "compare two tables, and exit 1 if they differ").add_argument
-    add("tables", nargs=2, metavar="TABLE")
+    add("tables", nargs=2, metavar="TABLE", help="the two tables")
     add("--other-db", metavar="URL", help="the second table's database")
     add("--exclude", action="append", default=[], metavar="COL", help="a column to leave out")
 

@@ -2,8 +2,12 @@
 
 examples:
   fanfold jobs run assets --load 4
+  fanfold jobs plan assets --only permits
+  fanfold jobs tick assets --load 4 -q
   fanfold jobs status assets
   fanfold jobs logs assets permits
+  fanfold jobs validate assets
+  fanfold jobs graphql assets --resolvers api.py > schema.graphql
 """
 
 from __future__ import annotations
@@ -19,6 +23,7 @@ from pathlib import Path
 import msgspec
 
 from fanfold import jobs
+from fanfold.cli import add_action
 from fanfold.engine.errors import SinkError, blame
 from fanfold.jobs import report
 
@@ -29,10 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
     def action(function: Callable[[argparse.Namespace], int]) -> Callable[..., object]:
-        about = function.__doc__
-        own = actions.add_parser(
-            function.__name__[1:], help=about, description=about, allow_abbrev=False
-        )
+        own = add_action(actions, function.__name__[1:], function.__doc__, __doc__)
         own.add_argument("root", metavar="ROOT", help="the folder of assets")
         own.set_defaults(action=function)
         return own.add_argument
@@ -40,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     plan, tick, run, status, logs, validate, graphql = map(
         action, (_plan, _tick, _run, _status, _logs, _validate, _graphql)
     )
-    plan("--format", choices=("text", "json", "mermaid"), default="text")
+    plan("--format", choices=("text", "json", "mermaid"), default="text", help="of the order")
     for add in (tick, run):
         add("--load", type=int, metavar="N", help="the most points at once; by default, the CPUs")
         add("-q", "--quiet", action="store_true", help="tell only of failures")
