@@ -210,9 +210,23 @@ def need(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise UsageError(
-            f"This needs {module}, which is not installed. In Fanfold's folder, run: "
-            f'pip install ".[{extra}]" (the extra is fanfold[{extra}]).'
+            f"This needs {module}, which comes with the extra fanfold[{extra}] and can't be "
+            f"imported ({error}). {_installing(extra)}"
         ) from error
+
+
+def _installing(extra: str) -> str:
+    """Name the extra's own packages: who installed a wheel or a git URL has no clone."""
+    import shlex
+    from importlib import metadata
+
+    try:
+        listed = [line.partition("; ") for line in metadata.requires("fanfold") or ()]
+    except metadata.PackageNotFoundError:
+        listed = []
+    if wanted := [name for name, _, marker in listed if marker == f"extra == {extra!r}"]:
+        return f"Run: pip install {shlex.join(wanted)}"
+    return f'In Fanfold\'s folder, run: pip install ".[{extra}]"'
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

@@ -223,5 +223,5 @@ def test_formats_from_another_package(monkeypatch):
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(ff.UsageError, match=r'pip install "\.\[parquet\]"'):
+    with pytest.raises(ff.UsageError, match=r"fanfold\[parquet\].*pip install "):
         ff.rows(TABLE).save("a.parquet").go()
