@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import inspect
 import io
 import linecache
 import marshal
@@ -112,7 +113,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise TypeError("what is written to a copy of a file would be lost")
         if isinstance(value, _CACHED) and not _importable(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
-        reduced = super().reducer_override(value)
+        if isinstance(value, typing.ForwardRef):  # from Python 3.14, it holds its whole scope
+            again = functools.partial(typing.ForwardRef, module=value.__forward_module__)
+            return again, (value.__forward_arg__,)
+        try:
+            reduced = super().reducer_override(value)
+        except Exception:
+            if not isinstance(value, FunctionType):
+                raise
+            reduced = super().reducer_override(_with_settled_annotations(value))
         if isinstance(value, FunctionType) and reduced is not NotImplemented:
             reduced[2][1]["__globals__"].update(_reached_by_text(value))
         if (
@@ -129,11 +138,35 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _reduce_struct(value, token)
         state = reduced[2][0] if len(reduced) > 2 else {}
         state.pop("__msgspec_cache__", None)  # msgspec.convert leaves it on a dataclass
-        if state.get("__annotations__"):
+        if annotations := _annotations(value):  # from Python 3.14, cloudpickle leaves them out
+            state.pop("__annotations_cache__", None)
             with suppress(Exception):  # if they can't be resolved here, nothing needs them
                 hints = typing.get_type_hints(value, include_extras=True)
-                state["__annotations__"] = {name: hints[name] for name in state["__annotations__"]}
+                annotations = {name: hints[name] for name in annotations}
+            state["__annotations__"] = annotations
         return reduced
+
+
+def _annotations(value: type | FunctionType) -> dict[str, Any]:
+    """From Python 3.14 they are worked out on first use, and may name what was never imported."""
+    try:
+        return inspect.get_annotations(value)
+    except Exception:
+        if sys.version_info >= (3, 14):
+            from annotationlib import Format, get_annotations
+
+            return get_annotations(value, format=Format.STRING)
+        raise
+
+
+def _with_settled_annotations(function: FunctionType) -> FunctionType:
+    """A copy whose `__annotations__` cloudpickle can read."""
+    code, scope = function.__code__, function.__globals__
+    twin = FunctionType(code, scope, None, function.__defaults__, function.__closure__)
+    for name in ("__name__", "__qualname__", "__module__", "__doc__", "__kwdefaults__", "__dict__"):
+        setattr(twin, name, getattr(function, name))
+    twin.__annotations__ = _annotations(function)
+    return twin
 
 
 def _reached_by_text(function: FunctionType) -> dict[str, Any]:
@@ -204,7 +237,7 @@ def _reduce_struct(cls: type[msgspec.Struct], token: str) -> tuple[Any, ...]:
     own = {
         name: value
         for name, value in vars(cls).items()
-        if name not in cls.__struct_fields__
+        if name not in (*cls.__struct_fields__, "__annotate_func__")
         and (not name.startswith("__") or isinstance(value, FunctionType))
     }
     own["__annotations__"] = {field.name: field.type for field in described}

@@ -4,6 +4,7 @@ import linecache
 import logging
 import os
 import sqlite3
+import sys
 import threading
 import warnings
 from pathlib import Path
@@ -107,6 +108,63 @@ def test_a_script_without_a_guard_means_the_same_in_a_worker():
     Path("elsewhere/job.py").write_text(SCRIPT)
     result = python("elsewhere/job.py", "argument")
     assert (result.stdout, result.stderr) == ("the script runs\n[]\n", "doubling\n" * 6)
+
+
+ANNOTATED = """\
+import dataclasses, functools, typing
+from datetime import date
+import msgspec
+import fanfold as ff
+
+class Tuple(typing.NamedTuple):
+    day: date
+
+class Dict(typing.TypedDict):
+    day: date
+
+class Struct(msgspec.Struct):
+    day: date
+
+class Plain:
+    day: date
+
+@dataclasses.dataclass(slots=True)
+class Data(Plain):
+    day: date
+
+@dataclasses.dataclass
+class Secretive:
+    other: Hidden = None
+
+    def same(self) -> Hidden:
+        return self
+
+def hidden(n: Hidden = 1, *, depth: list[Hidden] = 2) -> date.Hidden:
+    return hidden(n + 1, depth=depth - 1) if depth else n
+
+@functools.wraps(hidden)
+def wrapped():
+    return hidden()
+
+def look(row: Hidden) -> Hidden:
+    seen = [msgspec.convert(row, kind) for kind in (Dict, Struct, Data)]
+    seen += [msgspec.convert([row["day"]], Tuple), typing.get_type_hints(Plain)]
+    return {"seen": [*seen, Secretive(1).same(), wrapped(), wrapped.__name__]}
+
+rows = ff.rows([{"day": "2024-03-01"}])
+there = rows.spread(lambda p: p.add_step(look), workers=1).to_list()
+assert there == rows.add_step(look).to_list(), there
+"""
+
+
+@pytest.mark.parametrize("future", [True, False])
+def test_annotations_arrive_and_need_not_resolve(future):
+    code = "from __future__ import annotations\n" * future + ANNOTATED
+    if not future and sys.version_info < (3, 14):  # where they are worked out at once
+        code = code.replace("date.Hidden", "Hidden").replace("Hidden", "'Hidden'")
+    Path("job.py").write_text(code)
+    result = python("job.py")
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_notebooks_cell_shows_in_a_workers_traceback():
