@@ -28,7 +28,15 @@ _NAMED_SECRET = re.compile(
     re.IGNORECASE,
 )
 _stacks: dict[tuple[tuple[str, int, str], ...], str] = {}
-_brief = reprlib.Repr()
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        repr(x)  # raises if it is too long, where newer Pythons would show its address
+        return super().repr_int(x, level)
+
+
+_brief = _Brief()
 _brief.maxstring = _brief.maxother = 120
 
 

@@ -88,7 +88,9 @@ class Store:
         if not self.folder.is_dir():
             self.folder.mkdir(mode=0o700, exist_ok=True)  # jobs may print anything
             (self.folder / ".gitignore").write_text("*\n")
-        connection = self._connection = sqlite3.connect(self.file, _PATIENCE, isolation_level=None)
+        connection = self._connection = sqlite3.connect(
+            self.file, timeout=_PATIENCE, isolation_level=None
+        )
         self._version(connection)  # first, as the mode would change a newer file
         connection.execute("PRAGMA journal_mode = PERSIST")  # as safe, and commits sooner
         return connection
