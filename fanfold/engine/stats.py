@@ -57,7 +57,7 @@ class Stats(msgspec.Struct):
 
         return summary(self)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         rate = f" ({self.read / self.seconds:,.0f} rows/s)" if self.seconds else ""
         lines = [
             f"{self.source}: {self.read:,} read, {self.loaded:,} loaded, {self.dropped:,} dropped, "

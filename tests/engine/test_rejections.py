@@ -81,6 +81,7 @@ def test_stats(orders):
     assert data["results"] == [{"file": "out.csv", "filename": "out.csv", "rows": 2}]
     assert data["rejections"]["INVALID_FORMAT"] == 2
     table = str(stats)
+    assert repr(stats) == table  # as a REPL shows it
     assert table.startswith("in.csv: 8 read, 2 loaded, 3 dropped, 3 failed")
     assert all(part in table for part in ("SCRIPT_ERROR 1", "unique(id)", "bottleneck: "))
 

@@ -83,7 +83,7 @@ def test_the_ciphertext_is_uploaded_with_the_sinks_login(keys, web):
     stats = ff.rows(ROWS).save(f"{url}/x.csv").encrypt_pgp(keys.bob).go()
     (sent,) = web.requests
     assert sent.headers["Authorization"] and keys.gpg("--decrypt", input=sent.body) == CSV
-    assert "hush" not in repr(stats)
+    assert "hush" not in stats.to_json()
 
 
 def test_a_file_that_was_there_stays(keys):
