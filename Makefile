@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: run test lint bench soak setup
 
-run: setup  ## the main job, on generated data
+run: .venv/core  ## the main job, on generated data
 	$(BIN)/python -m benchmarks.data data/orders.csv
 	$(BIN)/python examples/orders.py data/orders.csv data
 
@@ -26,7 +26,9 @@ soak: setup
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/core: WANTED := .
+.venv/installed: WANTED := .[dev]
+.venv/core .venv/installed: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable "$(WANTED)"
 	touch $@
