@@ -65,3 +65,26 @@ def test_a_broken_example_is_found_at_its_line(block):
     result = run_page(f"<!-- not run -->\n```python\nnonsense\n```\n\n```{block}\n```\n")
     assert result.returncode == 1
     assert 'page.py", line 7' in result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert not [page.name for page in PAGES[1:] if f"](docs/{page.name}) |" not in readme]
+
+
+def test_the_architecture_names_real_files():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", page)
+    assert paths
+    assert not [p for p in paths if not ((ROOT / p).exists() or (ROOT / "fanfold" / p).exists())]
