@@ -47,20 +47,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     """Print the dataflow."""
     target = arguments.target
+    if arguments.run and target:
+        raise ff.UsageError("--run chooses a run in a log. Give it with --from-log.")
     with redirect_stdout(sys.stderr):  # what the user's file prints is no part of it
         if target is None:
+            _no_template(arguments)
             dataflow = dataflow_from(arguments.from_log, arguments.run)
         elif os.path.isdir(target) and not arguments.config:
+            _no_template(arguments)
             dataflow = _assets(target)
         elif ":" in target or target.endswith(".py"):
+            _no_template(arguments)
             if not isinstance(found := load(target), ff.Pipeline):
-                raise ff.UsageError(f"{target} is a {type(found).__name__}, not a pipeline.")
+                raise ff.UsageError(
+                    f"{target} is a {type(found).__name__}, not a pipeline. "
+                    "Name a variable that holds one, without its .go()."
+                )
             dataflow = found.dataflow()
+        elif not arguments.config and not os.path.exists("ingest.toml"):
+            raise ff.UsageError(
+                f"{target} is no folder of assets, and there is no ingest.toml that could have "
+                "such a template. Give --config, or a pipeline as job.py:pipeline."
+            )
         else:
             plan = _template(target, arguments.config, arguments.db, arguments.file)
             dataflow = Reduction(describe(plan) if arguments.file else _unread(plan)).dataflow
     print(dataflow if arguments.format == "text" else getattr(dataflow, f"to_{arguments.format}")())
     return 0
+
+
+def _no_template(arguments: argparse.Namespace) -> None:
+    for flag in ("config", "file", "db"):
+        if getattr(arguments, flag):
+            raise ff.UsageError(f"--{flag} is only for an ingest template. Leave it out.")
 
 
 class _AnyFile(Source):

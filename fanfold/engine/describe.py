@@ -8,7 +8,6 @@ A description is a dict with an `op`: docs/lineage.md lists them. An expression 
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from fanfold.engine.context import Context
 
 _MOST_VALUES = 20  # in a collection that is spelled out
+_HUGE = 1e308  # infinity and NaN are not below it
 
 
 def raw_plan(*contexts: Context) -> list[dict[str, Any]]:
@@ -56,7 +56,7 @@ def _value(value: Any, name: str) -> list[Any]:
     kind = type(value).__name__
     if brief_cell(name, "") == "***" or (type(value) is str and redact(value) != value):
         return ["param", name, kind]
-    if kind in ("str", "int", "bool", "NoneType") or (kind == "float" and math.isfinite(value)):
+    if kind in ("str", "bool", "NoneType") or (kind in ("int", "float") and abs(value) < _HUGE):
         return ["lit", value]
     if kind in ("date", "datetime", "Decimal"):
         return [f"as_{kind}", ["lit", str(value)]]
@@ -71,7 +71,7 @@ def _located(function: Callable[..., Any]) -> dict[str, str]:
     code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
     found = {"name": function_name(function)}
     if code is not None:
-        path = Path(code.co_filename)
+        path = Path(redact(code.co_filename))  # first, as a path would lose a URL's `//`
         near = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path.name
         found["at"] = redact(f"{path if not path.is_absolute() else near}:{code.co_firstlineno}")
     return found

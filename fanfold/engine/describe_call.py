@@ -8,12 +8,14 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.bytecode import Op, instructions, outer_value
+from fanfold.engine.errors import brief_cell
 from fanfold.engine.translate import Untranslatable, symbols, tree
 
 if TYPE_CHECKING:
     from fanfold.engine.calls import RowCall
 
 _MOST_NODES = 300  # in one function's expressions
+_CHANGERS = ("append", "extend", "insert", "update", "setdefault", "add")
 _TAKES = dict.fromkeys(("LOAD_CONST", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF"), 0)
 _TAKES |= dict.fromkeys(("LOAD_ATTR", "KW_NAMES", "FORMAT_SIMPLE", "CONVERT_VALUE"), 1)
 _TAKES |= dict.fromkeys(("BINARY_SUBSCR", "BINARY_OP", "FORMAT_WITH_SPEC"), 2)
@@ -28,23 +30,28 @@ def row_call(call: RowCall) -> dict[str, Any]:
         return about | _proved(call)
     budget = iter(range(_MOST_NODES))
 
-    def expression(node: tree.Node) -> list[Any]:
+    def expression(node: tree.Node, *written: str) -> list[Any]:
+        names = (*written, *tree.columns_of(node))
+        secret = next((name for name in names if brief_cell(name, "") == "***"), "value")
         try:
-            return _tree(node, budget)
+            return _tree(node, budget, secret)
         except (StopIteration, RecursionError):  # shared parts can double at every level
             return ["call", *(["col", name] for name in tree.columns_of(node))]
 
     keep = ["lit", True] if isinstance(formula.keep, tree.Const) and formula.keep.value else None
     about["keep"] = keep or expression(formula.keep)
-    return about | {"values": {name: expression(node) for name, node in formula.writes.items()}}
+    return about | {"values": {n: expression(node, n) for n, node in formula.writes.items()}}
 
 
-def _tree(node: tree.Node, budget: Iterator[int]) -> list[Any]:
+def _tree(node: tree.Node, budget: Iterator[int], owner: str) -> list[Any]:
+    """`owner` is the column that its constants count as belonging to."""
     next(budget)
-    below = [_tree(child, budget) for child in tree.children(node)]
+    below = [_tree(child, budget, owner) for child in tree.children(node)]
     if isinstance(node, tree.Const):
         kind = type(node.value).__name__
-        return ["param", node.name, kind] if node.name else ["value", node.value, "value"]
+        if node.value is None or kind == "bool":
+            owner = "value"
+        return ["param", node.name, kind] if node.name else ["value", node.value, owner]
     if isinstance(node, tree.Has):
         return ["has", ["col", node.name]]
     if isinstance(node, tree.Cell):
@@ -59,13 +66,27 @@ def _proved(call: RowCall) -> dict[str, Any]:
         return {"op": "call", "columns": (call.target,) * (call.kind == "field")}
     result = ["call", *(["col", name] for name in access.reads), *[["unknown"]] * access.reads_all]
     # A key that is not always set may keep its value, and `+=` is not listed among the reads.
-    values = {name: [*result, ["col", name]] for name in access.writes}
+    always = access.added or ()
+    values = {name: result + [["col", name]] * (name not in always) for name in access.writes}
     if call.kind == "field":
         values[call.target] = result
     drops = call.kind == "test" or (
         call.kind == "row" and (other or bool(access.helpers) or not values or _gives_none(call))
     )
-    return {"values": values, "keep": result if drops else None}
+    functions = [call.function, *(helper.function for helper in access.helpers)]
+    changes = tuple(access.reads) if any(map(_changes_in_place, functions)) else None
+    return {"values": values, "keep": result if drops else None, "changes": changes}
+
+
+def _changes_in_place(function: Any) -> bool:
+    """Whether it has a way to change a list or a dict, which may be one of the row's cells."""
+    ops = instructions(function.__code__) if hasattr(function, "__code__") else ()
+    rows = function.__code__.co_varnames[: function.__code__.co_argcount] if ops else ()
+    return any(
+        (op.name == "LOAD_ATTR" and op.arg in _CHANGERS)
+        or (op.name == "STORE_SUBSCR" and ops[n - 2].name != "SWAP" and ops[n - 2].arg not in rows)
+        for n, op in enumerate(ops)
+    )
 
 
 def _gives_none(call: RowCall) -> bool:

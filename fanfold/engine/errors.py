@@ -20,7 +20,8 @@ _PACKAGE = f"{Path(__file__).parent.parent}/"
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s/:@]*):[^\s/]*@")
 _URL_QUERY = re.compile(r"(://[^\s?'\"]*\?)([^\s'\"]*)")
 _URL_TOKEN = re.compile(r"(https?://)[^\s/:@]+@")
-_SECRET = r"(?:password|passwd|passphrase|pwd|secret|token|api[_-]?key|authorization)"
+_KEY = r"(?:api|access|secret|private)[_-]?key"
+_SECRET = rf"(?:password|passwd|passphrase|pwd|secret|token|{_KEY}|authorization)"
 _SECRET_NAME = re.compile(_SECRET + "$", re.IGNORECASE)
 _NAMED_SECRET = re.compile(
     rf"""({_SECRET}(?:=(?!=)|['"]: ?(?=['"]))|\bBearer (?=\S{{8}}))"""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 # The module `html` takes as long to import as a whole report takes to make.
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;"})
 # Text takes its host's colour, and the others suit both light and dark.
-_STYLE = """
+STYLE = """<style>
 .fanfold{--line:#8884;--soft:#8881;--blue:#3d7fd6;--amber:#d07a12;line-height:1.45}
 .fanfold,.fanfold *{box-sizing:border-box;overflow-wrap:anywhere}
 .fanfold h2{font-size:1.05em;margin:1.6em 0 .5em}
@@ -27,7 +27,7 @@ border-bottom:1px solid var(--line)}
 .fanfold .n{text-align:right;white-space:nowrap}
 .fanfold .bar{width:25%}
 .fanfold .bar i{display:block;height:.65em;min-width:1px;border-radius:2px;background:var(--blue)}
-"""
+</style>"""
 
 
 class Markup(str):
@@ -61,7 +61,7 @@ def totals(stats: Stats) -> str:
     counts = {name: f"{getattr(stats, name):,}" for name in ("read", "loaded", "dropped", "failed")}
     counts["seconds"] = f"{stats.seconds:,.2f}"
     tiles = "".join(f"<div><b>{count}</b>{name}</div>" for name, count in counts.items())
-    return f"<style>{_STYLE}</style><div class=totals>{tiles}</div>"
+    return f"{STYLE}<div class=totals>{tiles}</div>"
 
 
 def times(stats: Stats) -> str:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fanfold.jobs.rounds import Job
+from fanfold.lineage.mermaid import node_label
 
 
 def _duration(seconds: float) -> str:
@@ -38,8 +39,7 @@ def mermaid(jobs: Sequence[Job]) -> str:
     ids = {job.name: f"job{number}" for number, job in enumerate(jobs)}
     lines = ["flowchart TD"]
     for job in jobs:
-        label = "".join(c if c.isalnum() or c in " _-." else f"#{ord(c)};" for c in job.name)
-        lines.append(f'  {ids[job.name]}["{label}"]')
+        lines.append(f"  {ids[job.name]}[{node_label(job.name)}]")
         lines += (f"  {ids[other]} --> {ids[job.name]}" for other in job.depends if other in ids)
     return "\n".join(lines)
 

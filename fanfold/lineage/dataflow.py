@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from fanfold.engine.handlers import COLUMNS
+from fanfold.lineage.mermaid import node_label
 from fanfold.lineage.query import UNKNOWN, Column, Origins, Query, Record
 from fanfold.lineage.sql import Term, quote
 
@@ -50,9 +51,9 @@ class Dataflow(msgspec.Struct):
         """As a Mermaid flowchart."""
         names = dict.fromkeys(name for flow in self.flows for name in flow.inputs + flow.outputs)
         ids = {name: f"d{number}" for number, name in enumerate(names)}
-        lines = [f"{ids[name]}[({_mermaid(name)})]" for name in names]
+        lines = [f"{ids[name]}[({node_label(name)})]" for name in names]
         for number, flow in enumerate(self.flows):
-            lines.append(f"tx{number}[{_mermaid(flow.tx)}]")
+            lines.append(f"tx{number}[{node_label(flow.tx)}]")
             lines += [f"{ids[name]} --> tx{number}" for name in flow.inputs]
             lines += [f"tx{number} --> {ids[name]}" for name in flow.outputs]
         return "\n  ".join(["flowchart LR", *lines])
@@ -75,11 +76,6 @@ def spelled(origin: dict[str, Any]) -> str:
     inputs = groupby(origin["from"], lambda one: one["input"])
     known = [f"{name}: {', '.join(one['column'] for one in own)}" for name, own in inputs]
     return "; ".join(known + ["unknown"] * origin["unknown"]) or "no input column"
-
-
-def _mermaid(text: str) -> str:
-    safe = (c if c.isalnum() or c in " ._,()=+-/\n" else f"#{ord(c)};" for c in text)
-    return '"' + "".join(safe).replace("\n", "<br>") + '"'
 
 
 def nest(plan: list[Record], depth: int = 0) -> Iterator[tuple[Record, list[list[Record]]]]:
@@ -134,7 +130,7 @@ class Reduction:
                     self._end(self._reduce(plan, depth + 1, query.copy()))
             elif op not in ("pass", "spread"):
                 parts = [self._cut(self._reduce(plan, depth + 1, _unknown(""))) for plan in inner]
-                parts += map(_unknown, step.get("later", ()))
+                parts += map(self._later, step.get("later", ()))
                 getattr(query, op if op in ("join", "concat") else "opaque")(step, *parts)
             if op not in ("pass", "spread"):
                 self._last = step["name"]
@@ -150,13 +146,20 @@ class Reduction:
     def _read(self, step: Record) -> Query:
         name, kind = self._name(step), "str" if step["kind"] in ("csv", "fixed_width") else ""
         columns = {n: Column(Term("", kind), frozenset({(name, n)})) for n in step["columns"]}
-        query = Query(name, columns, frozenset({(name, "*")} if step["open"] else ()))
         self.inputs[name] = step, step, columns
         self._own.append(name)
-        return query
+        return Query(name, columns, frozenset({(name, "*")} if step["open"] else ()))
+
+    def _later(self, name: str) -> Query:
+        """A pipeline of which only the source's name is known."""
+        self.inputs.setdefault(name, ({}, {"local": name == "rows"}, {}))
+        self._own.append(name)
+        return _unknown(name)
 
     def _rejections(self, step: Record) -> Query:
-        query = Query("", dict.fromkeys(COLUMNS, Column(Term(""))), UNKNOWN)
+        quoting = ("rejection_reason", "rejection_exception", "rejection_raw")  # any cell
+        columns = {n: Column(Term(""), UNKNOWN if n in quoting else frozenset()) for n in COLUMNS}
+        query = Query("", columns, UNKNOWN)
         query.inputs = list(self._own)
         query.start(f"rejections({', '.join(map(repr, step['only']))})")
         return query
@@ -188,7 +191,7 @@ class Reduction:
         if query.idle and len(query.inputs) == 1:
             return query
         self._emit(query, [name := self._name({"dataset": self._last, "local": True})])
-        return Query(name, query.columns, query.others)
+        return Query(name, query.columns, query.others, query.gone)
 
     def _emit(self, query: Query, outputs: list[str]) -> None:
         self.dataflow.flows.append(Flow([*dict.fromkeys(query.inputs)], query.sql(), outputs))

@@ -105,7 +105,6 @@ def _event(state: str, run: str, job: str, flows: Reduction, end: Record) -> Any
         if state == "COMPLETE" and step["name"] in saved:
             written = counts(saved[step["name"]], producer=_PRODUCER)
             output.outputFacets = {"outputStatistics": written}
-    job = job or next(iter(flows.outputs or flows.inputs), "pipeline")
     return ol.RunEvent(
         eventType=ol.RunState(state),
         eventTime=now(),

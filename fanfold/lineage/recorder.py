@@ -21,11 +21,15 @@ from fanfold.engine.errors import (
     redact,
     summary,
 )
+from fanfold.engine.flow import source_of
+from fanfold.engine.save import Save
 from fanfold.lineage import log
 from fanfold.lineage.dataflow import VERSION, Reduction
+from fanfold.lineage.names import Names
 
 if TYPE_CHECKING:
     from fanfold.engine.ledger import Ledger
+    from fanfold.engine.plan import Plan
     from fanfold.engine.stats import Stats
     from fanfold.lineage.query import Record
 
@@ -44,14 +48,15 @@ def now() -> str:
     return time.strftime(f"%Y-%m-%dT%H:%M:%S.{int(rest * 1e6):06}+00:00", time.gmtime(seconds))
 
 
-def ending(error: BaseException | None) -> Record:
+def ending(error: BaseException | None, names: Names) -> Record:
     """The outcome, and what may be told of the error: its message may quote cells."""
     if error is None:
         return {"outcome": "succeeded"}
     aborted = not isinstance(error, Exception) or isinstance(error, Stopped)
     told = "Cancelled" if isinstance(error, Stopped) else type(error).__name__
     if isinstance(error, RowError) and error.step:
-        told += f": {error.source}, line {error.line}: {error.step} failed ({error.category})"
+        place = f"{names.source(error.source)}, line {error.line}"
+        told += f": {place}: {names.step(error.step)} failed ({error.category})"
     return {"outcome": "aborted" if aborted else "failed", "error": redact(told)}
 
 
@@ -59,7 +64,7 @@ class Recorder:
     """The run's `Watcher`."""
 
     def __init__(
-        self, log: Location, report: Location, samples: int, openlineage: bool | str
+        self, log: Location, report: Location, samples: int, openlineage: bool | str, plan: Plan
     ) -> None:
         check_count("report_samples", samples, 0)
         self._log, self._page = _path("log", log), _path("report", report)
@@ -77,16 +82,18 @@ class Recorder:
         if openlineage:
             from fanfold.lineage.openlineage import Sender
 
-            self._events, self._job = Sender(), openlineage if isinstance(openlineage, str) else ""
+            self._events = Sender()
+            self._job = openlineage if isinstance(openlineage, str) else _job(plan)
 
     def start(self, plan: list[Record], files: set[Path]) -> None:
         self._plan, self._reduction = plan, Reduction(plan)
+        self._names = Names(plan)
         own = [path for path in (self._log, self._page) if path]
         if clash := next((p for p in own if p in files or own.count(p) > 1), None):
             self._log = self._page = self._events = None
             raise UsageError(f"The run uses {clash} already. Give its log and report other paths.")
         if self._report:
-            self._report.start(plan)
+            self._report.start(plan, self._names)
         if self._events:
             self._events.send("running", self._id, self._job, self._reduction)
         dataflow = {"version": VERSION, **msgspec.to_builtins(self._reduction.dataflow)}
@@ -101,27 +108,29 @@ class Recorder:
         if self._plan is None:
             with _only_warning("log"):
                 self.start([], files)  # a part of the plan would give a wrong dataflow
-        figures = msgspec.to_builtins(msgspec.structs.replace(stats, results=[], notes=[]))
-        del figures["results"], figures["notes"]  # both may hold cells
-        for owner, key in [(figures, "source"), (figures, "bottleneck")] + [
-            (step, "name") for step in figures["steps"]
-        ]:
-            owner[key] = owner[key] and redact(owner[key])
-        end = {"event": "end", "run": self._id, "time": now(), **ending(error), "stats": figures}
+        figures = msgspec.to_builtins(stats := self._names.stats(stats))
+        del figures["results"], figures["notes"]
+        outcome = ending(error, self._names)
+        end = {"event": "end", "run": self._id, "time": now(), **outcome, "stats": figures}
         with _only_warning("log"):
             self._append(end)
         if self._events:
             self._events.send(end["outcome"], self._id, self._job, self._reduction, end)
             self._events.close()
         if self._report and self._page:
-            end |= {"error": summary(error)} if error and self._samples else {}
-            page = self._report.page(self._plan or [], self._reduction.dataflow, stats, end)
+            page = self._report.page(self._plan or [], self._reduction.dataflow, stats, end, error)
             with _only_warning("report"):
                 self._page.write_text(page, encoding="utf-8", errors="backslashreplace")
 
     def _append(self, record: Record) -> None:
         if self._log:
             log.append(self._log, {"run": self._id} | record)
+
+
+def _job(plan: Plan) -> str:
+    """A name that is known before any step is bound, so that a run that fails early has it too."""
+    sinks = (node.destinations[0].name for node in plan.nodes if isinstance(node, Save))
+    return redact(next(sinks, source_of(plan).name))
 
 
 def _path(option: str, given: Location) -> Path | None:

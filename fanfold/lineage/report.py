@@ -7,14 +7,15 @@ from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
 from fanfold.engine.columns import Repeat
-from fanfold.engine.errors import brief_cell, redact
-from fanfold.engine.summary import Markup, table, text, times, totals
+from fanfold.engine.errors import ColumnError, brief_cell, summary
+from fanfold.engine.summary import STYLE, Markup, table, text, times, totals
 from fanfold.lineage.dataflow import Dataflow, nest, spelled, split
 from fanfold.lineage.sql import label, reads
 
 if TYPE_CHECKING:
     from fanfold.engine.ledger import Ledger, Rejected
     from fanfold.engine.stats import Stats, StepStats
+    from fanfold.lineage.names import Names
     from fanfold.lineage.query import Record
 
 _PLACES = 3  # of each kind of rejection, unless more samples are wanted
@@ -54,8 +55,9 @@ class Report:
         self._tested: dict[str, str] = {}
         self._columns: set[str | None] = set()
 
-    def start(self, plan: list[Record]) -> None:
+    def start(self, plan: list[Record], told: Names) -> None:
         """Learn which columns each step looks at. Only those are ever taken from a reason."""
+        self._told = told
         for step in plan:
             nodes = [step.get("keep") or ["lit"], *step.get("values", {}).values()]
             names = [name for node in nodes if isinstance(node, list) for name in reads(node)]
@@ -67,7 +69,7 @@ class Report:
     def take(self, ledger: Ledger) -> None:
         """Count one block's rejections."""
         for rejected in ledger.rejected:
-            step, verdicts = redact(rejected.step), rejected.verdicts
+            step, verdicts = self._told.step(rejected.step), rejected.verdicts
             each = len(verdicts) if isinstance(verdicts, Repeat) else 1
             reasons = [v.reason for v in (verdicts[:1] if each > 1 else verdicts)]
             named = {reason: self._column(step, reason) for reason in set(reasons)}
@@ -86,16 +88,24 @@ class Report:
 
     def _place(self, rejected: Rejected, index: int, sample: bool) -> str:
         origin, verdict = rejected.batch.origin, rejected.verdicts[index]
-        place = text(f"{origin.source[index]}:{origin.line[index]}")
+        source = origin.source[index] if sample else self._told.source(origin.source[index])
+        place = text(f"{source}:{origin.line[index]}")
         if not sample:
             return f"{place} " if self._samples else place
         row = rejected.batch.slice(index, index + 1).rows()[0]
         cells = ", ".join(f"{name}={brief_cell(name, value)}" for name, value in row.items())
         return f"{place} {text(verdict.reason)}<small>{text(verdict.raw or cells)}</small>"
 
-    def page(self, plan: list[Record], dataflow: Dataflow, stats: Stats, end: Record) -> str:
+    def page(
+        self,
+        plan: list[Record],
+        dataflow: Dataflow,
+        stats: Stats,
+        end: Record,
+        error: BaseException | None,
+    ) -> str:
         """The whole page. `end` is the log's last record."""
-        steps = {redact(step.name): step for step in stats.steps}
+        steps = {step.name: step for step in stats.steps}
         ranks = {name: rank for rank, name in enumerate(steps)}
         rejections = []
         for key in sorted(self._counts, key=lambda key: (ranks.get(key[0], 0), key)):
@@ -110,19 +120,34 @@ class Report:
         )
         title = f"{text(stats.source)}: {end['outcome']}"
         ended = end["time"][:19].replace("T", " ")
-        error = f"<pre class=failure>{text(end['error'])}</pre>" if "error" in end else ""
-        return (
+        failure = self._failure(error, end["error"], began=bool(plan)) if error else ""
+        head = (
             f"{_HEAD}<title>{title}</title><body class=fanfold><h1>{title}</h1>"
-            f"<p><small>Ended {ended} UTC. Run {end['run']}</small></p>"
-            f"{error}{totals(stats)}<div class=halves><section><h2>Flow</h2>"
-            f"{_diagram(split(plan), 0, steps, redact(stats.bottleneck or ''))}</section>"
+            f"<p><small>Ended {ended} UTC. Run {end['run']}</small></p>{failure}"
+        )
+        if not plan:
+            return f"{head}{STYLE}</html>"
+        flow = _diagram(split(plan), 0, steps, stats.bottleneck, "reached it" if error else "saved")
+        return (
+            f"{head}{totals(stats)}<div class=halves><section><h2>Flow</h2>{flow}</section>"
             f"<section>{times(stats)}<h2>Rejections</h2>"
             f"{table(('Step, column and first lines', 'Rows'), rejections)}</section></div>"
             f"<h2>As SQL</h2><pre>{text(dataflow.to_sql())}</pre>{traced}</html>"
         )
 
+    def _failure(self, error: BaseException, told: str, *, began: bool) -> str:
+        whole = self._samples or (isinstance(error, ColumnError) and not began)  # it has only names
+        notes = "The run ended before its steps were checked, and read no row."
+        if began:
+            notes = "The run did not finish. The counts show how far rows came, not what was saved."
+        if not whole and isinstance(error, Exception):
+            notes += " The error's message may quote cells: report_samples=1 adds it."
+        return f"<pre class=failure>{text(summary(error) if whole else told)}</pre><p>{notes}</p>"
 
-def _diagram(plans: list[list[Record]], depth: int, steps: dict[str, StepStats], slow: str) -> str:
+
+def _diagram(
+    plans: list[list[Record]], depth: int, steps: dict[str, StepStats], slow: str | None, saved: str
+) -> str:
     html = ""
     for plan in plans:
         html += "<div class=flow>"
@@ -136,12 +161,12 @@ def _diagram(plans: list[list[Record]], depth: int, steps: dict[str, StepStats],
             shown = step.get("dataset", label(step))
             html += f'<div class="step {kind}">{tag}{text(shown)}</div>'
             if inner:
-                html += f"<div class=inner>{_diagram(inner, depth + 1, steps, slow)}</div>"
+                html += f"<div class=inner>{_diagram(inner, depth + 1, steps, slow, saved)}</div>"
             if stats:
                 lost = sum(stats.rejections.values())
                 arrow = "↑" if depth and step is plan[-1] and plan[0]["op"] == "read" else "↓"
                 count = (
-                    f"{stats.rows_out:,} saved"
+                    f"{stats.rows_out:,} {saved}"
                     if step["op"] == "save"
                     else f"{arrow} {stats.rows_out:,}"
                 )

@@ -33,8 +33,6 @@ _FORMS = {
     **{(f"{side}strip", 2): (f"{side}trim({{0}}, {{1}})", "str") for side in ("", "l", "r")},
     **{(f"as_{kind}", 1): (f"CAST({{0}} AS {sql})", kind) for kind, sql in TYPES.items()},
     ("in", 2): ("{0} IN {1}", "bool"),
-    ("==", 2): ("{0} = {1}", "bool"),
-    ("!=", 2): ("{0} <> {1}", "bool"),
     ("is", 2): ("{0} IS {1}", "bool"),
     ("filled", 1): ("{0} IS NOT NULL", "bool"),
     ("fill", 2): ("coalesce({0}, {1})", "="),
@@ -43,7 +41,7 @@ _FORMS = {
     ("+", 2): ("{0} + {1}", "="),
     ("*", 2): ("{0} * {1}", "="),
     ("/", 2): ("{0} / {1}", "float"),
-    ("//", 2): ("CAST(floor({0} / {1}) AS BIGINT)", "int"),
+    ("//", 2): ("floor({0} / {1})", "="),
     ("%", 2): ("({0} % {1} + {1}) % {1}", "="),  # Python's takes the divisor's sign
     ("**", 2): ("pow({0}, {1})", "float"),
     ("round", 1): ("CAST(round_even({0}, 0) AS BIGINT)", "int"),
@@ -66,6 +64,7 @@ _FORMS = {
     ("mean", 1): ("avg({0})", "float"),
 }
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%")
+_OF_NONE = {"str": "'None'", "sum": "0", "in": "FALSE", "search": "FALSE"}
 
 
 class Unsayable(Exception):
@@ -78,10 +77,14 @@ class Term(NamedTuple):
     sql: str
     type: str = ""
     loose: bool = False  #: whether it needs brackets beside an operator
+    null: bool = False  #: whether it may be NULL although no cell of the input is empty
 
     @property
     def tight(self) -> str:
         return f"({self.sql})" if self.loose else self.sql
+
+
+_NULL = Term("NULL", null=True)
 
 
 def quote(name: str) -> str:
@@ -117,13 +120,25 @@ def reads(node: list[Any]) -> Iterator[str | None]:
             yield from reads(child)
 
 
+def cell(node: list[Any], column: Callable[[str], Term | None]) -> Term:
+    """An expression whose value is stored in a column."""
+    term = say(node, column)
+    if term.type == "list" and node[0] != "param":
+        raise Unsayable
+    return _double(term)
+
+
 def say(node: list[Any], column: Callable[[str], Term | None]) -> Term:
     """An expression. `column` gives a column's term, or None if no row has it."""
     op, *rest = node
     if op == "col":
-        return column(rest[0]) or (say(rest[1], column) if rest[1:] else Term("NULL"))
+        found, default = column(rest[0]), say(rest[1], column) if rest[1:] else _NULL
+        if found and rest[1:] and not found.type:  # only some rows may have the key
+            filled = Term(f"coalesce({found.sql}, {default.sql})", null=default.null)
+            return found._replace(null=True) if default == _NULL else filled
+        return found or default
     if op == "lit":
-        return _literal(rest[0])
+        return literal(rest[0])
     if op == "param":
         return Term(":" + re.sub(r"\W+", "_", rest[0]).strip("_"), rest[1])
     if op == "if":
@@ -131,7 +146,55 @@ def say(node: list[Any], column: Callable[[str], Term | None]) -> Term:
     if op in ("not", "bool", "and"):
         tests = [truth(one, column) for one in rest]
         return Term(f"NOT {tests[0].tight}", "bool", True) if op == "not" else _both("AND", tests)
+    if op == "in" and rest[1][0] in ("tuple", "list"):
+        return _among(say(rest[0], column), [say(one, column) for one in rest[1][1:]])
     args = [say(one, column) for one in rest]
+    if op in ("==", "!="):
+        return _equal(*args, denied=op == "!=")
+    term = _applied(op, args)
+    if op in ("filled", "is", "count"):
+        return term
+    null = args[-1].null if op == "fill" else op == "nullif" or any(arg.null for arg in args)
+    if null and op in _OF_NONE:
+        return Term(f"coalesce({term.sql}, {_OF_NONE[op]})", term.type)
+    return term._replace(null=null)
+
+
+def _equal(left: Term, right: Term, *, denied: bool) -> Term:
+    """To Python, None is a value like any other."""
+    _alike([left, right])
+    if _NULL in (left, right):
+        other = right if left == _NULL else left
+        return Term(f"{other.tight} IS {'NOT ' * denied}NULL", "bool", True)
+    sign = "<>" if denied else "="
+    if left.null or right.null:
+        sign = f"IS {'NOT ' * (not denied)}DISTINCT FROM"
+    return Term(f"{left.tight} {sign} {right.tight}", "bool", True)
+
+
+def _among(item: Term, options: list[Term]) -> Term:
+    _alike([item, *options])
+    listed = ", ".join(option.sql for option in options if option != _NULL)
+    sql = f"{item.tight} IN ({listed})" if listed else "FALSE"
+    if listed and item.null:
+        sql = f"coalesce({sql}, FALSE)"
+    return Term(sql + f" OR {item.tight} IS NULL" * (_NULL in options), "bool", True)
+
+
+def _alike(terms: list[Term]) -> None:
+    """Refuse text beside other values: SQL would convert one of them, and Python does not."""
+    kinds = {term.type for term in terms} - {""}
+    if "str" in kinds and len(kinds) > 1:
+        raise Unsayable
+
+
+def _double(term: Term) -> Term:
+    """DuckDB takes `0.1` for a DECIMAL."""
+    written = term.type == "float" and re.fullmatch(r"\(?-?[\d.]+\)?", term.sql)
+    return Term(f"{term.sql}::DOUBLE", "float") if written else term
+
+
+def _applied(op: str, args: list[Term]) -> Term:
     types = [arg.type for arg in args]
     first = types[0] if types else ""
     if op in ("tuple", "list") and args:
@@ -141,43 +204,52 @@ def say(node: list[Any], column: Callable[[str], Term | None]) -> Term:
     if op == "concat" or (op == "+" and "str" in types):
         return Term(" || ".join(arg.tight for arg in args), "str", True)
     if op == "map" and len(args) > 1:
-        pairs = zip(args[1::2], args[2::2], strict=True)
+        _alike(args)
+        pairs = zip(args[1::2], map(_double, args[2::2]), strict=True)
         cases = " ".join(f"WHEN {old.sql} THEN {new.sql}" for old, new in pairs)
-        return Term(f"CASE {args[0].tight} {cases} ELSE {args[0].sql} END", _same(types))
-    if op == "trim":  # it leaves other values than text alone
-        return args[0] if first not in ("str", "") else Term(f"trim({args[0].sql})", first)
+        return Term(f"CASE {args[0].tight} {cases} ELSE {args[0].sql} END", _kind(args))
+    if op in ("trim", "nullif", "replace", "strptime") and first not in ("str", ""):
+        return args[0]  # steps leave other values than text alone
+    if op == "trim":
+        return Term(f"trim({args[0].sql})", first)
     if op == "in" and types[1] == "str":
         return Term(f"contains({args[1].sql}, {args[0].sql})", "bool")
+    if op == "fill":
+        _alike(args)
     if op in ("filled", "fill", "count") and first == "str":
         args[0] = Term(f"nullif({args[0].sql}, '')", "str")
-    if op == "int" and first != "float":
+    if op == "int" and not first:  # a cast alone would round
+        args[0] = Term(f"CAST({args[0].sql} AS DOUBLE)")
+    elif op == "int" and first not in ("float", "Decimal"):
         op = "as_int"
-    if op in ("==", "!=") and args[1].sql == "NULL":
-        return Term(f"{args[0].tight} IS {'NOT ' * (op == '!=')}NULL", "bool", True)
     if (
         (op, len(args)) not in _FORMS
         or (op in _ARITHMETIC and {"str", "list", "date", "datetime", "bool"} & {*types})
-        or (op in ("str", "startswith", "endswith") and {"bool", "list"} & {*types})
+        or (op in ("str", "startswith", "endswith", "len") and {"bool", "list"} & {*types})
+        or (op in ("neg", "abs") and first == "bool")
+        or (op in ("str", "%", "//") and "Decimal" in types)  # its zeros, and its signs
+        or (op == "is" and types[1] and first not in ("bool", ""))
+        or (op == "replace" and args[1].sql == "''")
     ):
         raise Unsayable
     form, kind = _FORMS[op, len(args)]
     if op in _ARITHMETIC and "float" in types:
         kind = "float"
-        if not any(
-            arg.type == kind and one[0] != "lit" for arg, one in zip(args, rest, strict=True)
-        ):
-            args = [Term(f"{a.sql}::DOUBLE") if a.type == kind else a for a in args]  # not DECIMAL
+        if not any(arg.type == kind and _double(arg) == arg for arg in args):
+            args = list(map(_double, args))
     elif op in _ARITHMETIC and kind == "=":
         kind = _same(types)
     infix = re.search(r"\} [^A]|- \{", form)
     sql = form.format(*(arg.tight if infix else arg.sql for arg in args))
+    if types == ["int", "int"] and (op == "//" or (op == "**" and args[1].sql.isdigit())):
+        return Term(f"CAST({sql} AS BIGINT)", "int")
     return Term(sql, first if kind == "=" else kind, not form[0].isalpha())
 
 
 def truth(node: list[Any], column: Callable[[str], Term | None]) -> Term:
     """Whether Python takes an expression's value as true. A row that it rejects doesn't pass."""
     if node[0] in ("lit", "reject"):
-        return _literal(node[0] == "lit" and bool(node[1]))
+        return literal(node[0] == "lit" and bool(node[1]))
     if node[0] == "if":
         test, then, otherwise = (truth(one, column) for one in node[1:])
         denied = Term(f"NOT {test.tight}", "bool", True)
@@ -191,11 +263,14 @@ def truth(node: list[Any], column: Callable[[str], Term | None]) -> Term:
                 return _both("AND", [unless, other])
         return Term(f"CASE WHEN {test.sql} THEN {then.sql} ELSE {otherwise.sql} END", "bool")
     term = say(node, column)
-    if term.type == "bool":
-        return term
-    if term.type not in ("str", "int", "float", "Decimal"):
+    if term == _NULL:
+        return literal(False)
+    if term.type in ("str", "int", "float", "Decimal"):
+        sql = f"{term.tight} <> " + ("''" if term.type == "str" else "0")
+        term = Term(sql, "bool", True, term.null)
+    if term.type != "bool":
         raise Unsayable
-    return Term(f"{term.tight} <> " + ("''" if term.type == "str" else "0"), "bool", True)
+    return Term(f"coalesce({term.sql}, FALSE)", "bool") if term.null else term
 
 
 def _both(word: str, tests: list[Term]) -> Term:
@@ -206,22 +281,30 @@ def _both(word: str, tests: list[Term]) -> Term:
 
 
 def _choice(nodes: list[Any], column: Callable[[str], Term | None]) -> Term:
-    arms = [say(arm, column) for arm in nodes[1:] if arm != ["reject"]]
+    arms = [_double(say(arm, column)) for arm in nodes[1:] if arm != ["reject"]]
     if len(arms) < 2:
-        return (*arms, Term("NULL"))[0]
+        return (*arms, _NULL)[0]
+    _alike(arms)
     then, otherwise = arms
     chained = otherwise.sql.startswith("CASE WHEN ") and not otherwise.loose
     rest = otherwise.sql.removeprefix("CASE ") if chained else f"ELSE {otherwise.sql} END"
-    kind = _same([arm.type for arm in arms if arm.sql != "NULL"])
-    return Term(f"CASE WHEN {truth(nodes[0], column).sql} THEN {then.sql} {rest}", kind)
+    sql = f"CASE WHEN {truth(nodes[0], column).sql} THEN {then.sql} {rest}"
+    return Term(sql, _kind(arms), null=then.null or otherwise.null)
+
+
+def _kind(terms: list[Term]) -> str:
+    return _same([term.type for term in terms if term != _NULL])
 
 
 def _same(types: list[str]) -> str:
     return types[0] if len(set(types)) == 1 else ""
 
 
-def _literal(value: object) -> Term:
+def literal(value: object) -> Term:
+    """A plain value."""
+    if value is None:
+        return _NULL
     if isinstance(value, str):
         return Term("'" + value.replace("'", "''") + "'", "str")
-    sql = "NULL" if value is None else str(value).upper()
-    return Term(f"({sql})" if sql[0] == "-" else sql, "" if value is None else type(value).__name__)
+    sql = str(value).upper()
+    return Term(f"({sql})" if sql[0] == "-" else sql, type(value).__name__)

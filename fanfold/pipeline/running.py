@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.errors import check_count
+from fanfold.engine.plan import Plan
 from fanfold.engine.run import Options, Run
 from fanfold.engine.signals import unwinding_on_signals
 from fanfold.engine.stats import Stats
@@ -41,13 +42,15 @@ def _check_paths(**paths: object) -> None:
         check_local(f"{option}=", path)
 
 
-def _watcher(log: Any, report: Any, samples: int, openlineage: bool | str) -> Watcher | None:
+def _watcher(
+    plan: Plan, log: Any, report: Any, samples: int, openlineage: bool | str
+) -> Watcher | None:
     openlineage = openlineage or os.environ.get("FANFOLD_OPENLINEAGE") == "1"
     if not (log or report or samples or openlineage):
         return None
     from fanfold.lineage.recorder import Recorder
 
-    return Recorder(log, report, samples, openlineage)
+    return Recorder(log, report, samples, openlineage, plan)
 
 
 class Running(Base):
@@ -77,7 +80,7 @@ class Running(Base):
         as text, it also names the job.
         """
         _check_paths(log=log, report=report, temp_dir=temp_dir)
-        watcher = _watcher(log, report, report_samples, openlineage)
+        watcher = _watcher(self.plan, log, report, report_samples, openlineage)
         options = Options(progress, max_errors, max_error_rate, debug, temp_dir, watcher=watcher)
         with unwinding_on_signals():
             return Run(self.plan, options).to_the_end()
@@ -102,7 +105,7 @@ class Running(Base):
         from fanfold.engine import awaiting, shipping
 
         _check_paths(log=log, report=report, temp_dir=temp_dir)
-        watcher = _watcher(log, report, report_samples, openlineage)
+        watcher = _watcher(self.plan, log, report, report_samples, openlineage)
         options = Options(progress, max_errors, max_error_rate, debug, temp_dir, watcher=watcher)
         shipping.send_importers_by_value()  # the run's thread won't see who called
         with unwinding_on_signals():

@@ -13,7 +13,7 @@ from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, UsageError, brief, check_count, need
 from fanfold.engine.rejections import invalid
-from fanfold.engine.schema import Schema, fit, suggest
+from fanfold.engine.schema import About, Schema, fit, suggest
 from fanfold.engine.source import Block, Parsed, Problem, Reading, Source
 from fanfold.sources.excel_formulas import Uncalculated, Unsaved, unsaved, with_unsaved
 from fanfold.sources.expansion import check_expansion, most_bytes
@@ -67,6 +67,10 @@ class ExcelSource(Source):
         check_count("skip", skip, 0)
         self._inputs, self._sheet, self._skip, self._password = inputs, sheet, skip, password
         self._header, self._fields, self.name = header, fields, inputs.name
+
+    def describe(self) -> About:
+        sheet = "" if self._sheet is None else f"#{self._sheet}"  # two sheets are two tables
+        return super().describe() | {"dataset": self.name + sheet}
 
     def schema(self, context: Context) -> Schema:
         rereadable = all(input_.path for input_ in self._inputs.find(context))

@@ -133,3 +133,21 @@ def test_a_job_is_the_parent_run(server):
     assert [event.eventType.value for event in jobs + runs] == ["START", "COMPLETE"] * 2
     parent = runs[1].run.facets["parent"]
     assert (parent.run["runId"], parent.job["name"]) == (jobs[0].run.runId, "clean")
+
+
+def test_a_run_that_fails_early_is_of_the_same_job(server):
+    def run(path):
+        ff.csv(path).branch(lambda p: p.save("copy.csv")).save("out.csv").go(openlineage=True)
+
+    run("orders.csv")
+    with pytest.raises(ff.SourceError):
+        run("missing.csv")
+    assert [event.job.name for event in events(server)] == ["out.csv"] * 4
+
+
+def test_every_source_of_a_long_concat_is_an_input(server):
+    names = [f"{number}.csv" for number in range(20)]
+    for name in names:
+        Path(name).write_text("id\n1\n")
+    ff.concat(*map(ff.csv, names)).save("out.csv").go(openlineage=True)
+    assert [Path(one.name).name for one in events(server)[-1].inputs] == names
