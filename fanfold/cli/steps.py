@@ -164,7 +164,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help="a text that means no value; may be repeated",
     )
-    group.add_argument("--decimal", default=".", metavar="SIGN", help="the decimal sign")
+    group.add_argument("--decimal", metavar="SIGN", help="the decimal sign; a point by default")
     group.add_argument("--thousands", metavar="SIGN", help="the sign between thousands")
     group.add_argument("--currency", metavar="SIGN", help="a sign before or after numbers")
     group.add_argument(

@@ -30,12 +30,13 @@ _DAYS = [
 ]
 _DAYS += ["%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
 _TIMES = [f"{day} {time}" for day in _DAYS for time in ("%H:%M", "%H:%M:%S", "%I:%M:%S %p")]
+_CONTINENTAL = Column("cell", "decimal", decimal=",", thousands=".")
 #: The first that fits every cell is chosen.
 _CANDIDATES = (
     *(Column("cell", kind) for kind in ("int", "decimal", "float", "bool")),
     Column("cell", "int", thousands=","),
     Column("cell", "decimal", thousands=","),
-    Column("cell", "decimal", decimal=",", thousands="."),
+    _CONTINENTAL,
     *(Column("cell", "date", format=form) for form in ("", *_DAYS)),
     *(Column("cell", "datetime", format=form) for form in ("", *_TIMES)),
 )
@@ -91,6 +92,7 @@ class _Evidence:
 
     def __init__(self) -> None:
         self._left, self._nulls, self._filled = list(_CANDIDATES), set[str](), False
+        self._pointed = False  # whether any cell is text with a point in it
 
     def see(self, column: cols.Column) -> None:
         cells = self._values(column) if self._left else ()
@@ -100,7 +102,9 @@ class _Evidence:
         barred: set[str] = set()
         if cols.is_series(cells):
             code = cells.str.contains(_CODE).any()
+            self._pointed |= bool(cells.str.contains(".", literal=True).any())
         else:
+            self._pointed |= any(type(cell) is str and "." in cell for cell in cells)
             code = any(re.match(_CODE, str(cell)) for cell in cells if type(cell) in (str, int))
             kinds = set(map(type, cells))
             barred |= {"decimal"} if float in kinds else set()
@@ -126,6 +130,8 @@ class _Evidence:
         first = replace(self._left[0], nulls="|".join(sorted(self._nulls)))
         if first.thousands == "," and any(other.decimal for other in self._left):
             return text, "ambiguous number: the comma may mark thousands or decimals"
+        if self._pointed and _CONTINENTAL in self._left[1:]:
+            return text, "ambiguous number: the point may mark thousands or decimals"
         forms = [other.format for other in self._left if other.type == first.type]
         if first.format and "%m" in first.format and len(forms) > 1:
             note = "ambiguous date: day and month could be either way round, so keep one format"

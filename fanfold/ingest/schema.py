@@ -49,8 +49,8 @@ class Column:
         if self.type in _DATES:
             return _DATES[self.type](verb, names, nulls, _several(self.format) or dates.ISO)
         if self.type in _NUMBERS:
-            signs = (self.decimal or ".", self.thousands or None, self.currency or None)
-            return _NUMBERS[self.type](verb, names, nulls, numbers.NumberFormat(*signs))
+            signs = (self.decimal or None, self.thousands or None, self.currency or None)
+            return _NUMBERS[self.type](verb, names, nulls, numbers.NumberFormat.of(*signs))
         return numbers.AsBool(verb, names, nulls) if self.type == "bool" else AsText(names, nulls)
 
 

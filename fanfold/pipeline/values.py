@@ -47,26 +47,28 @@ class ValueSteps(Base):
         self,
         *cols: str,
         nulls: Nulls = (),
-        decimal: str = ".",
+        decimal: str | None = None,
         thousands: str | None = None,
         currency: str | None = None,
     ) -> Self:
         """Convert to `int`. An empty cell, or one of `nulls`, gives None.
 
-        `12.0` is an integer. `12.5`, and anything else, is INVALID_FORMAT.
+        `12.0` is an integer. `12.5`, and anything else, is INVALID_FORMAT. The decimal sign
+        is a point by default, but `1.000` may be a thousand: it fails until `decimal` or
+        `thousands` is given.
 
         >>> ff.rows([{"n": " 1,200 "}, {"n": "-"}]).as_int("n", thousands=",", nulls="-").to_list()
         [{'n': 1200}, {'n': None}]
         """
         return self._then(
-            numbers.AsInt("as_int", cols, nulls, NumberFormat(decimal, thousands, currency))
+            numbers.AsInt("as_int", cols, nulls, NumberFormat.of(decimal, thousands, currency))
         )
 
     def as_float(
         self,
         *cols: str,
         nulls: Nulls = (),
-        decimal: str = ".",
+        decimal: str | None = None,
         thousands: str | None = None,
         currency: str | None = None,
     ) -> Self:
@@ -76,14 +78,14 @@ class ValueSteps(Base):
         [{'price': 1.5}]
         """
         return self._then(
-            numbers.AsFloat("as_float", cols, nulls, NumberFormat(decimal, thousands, currency))
+            numbers.AsFloat("as_float", cols, nulls, NumberFormat.of(decimal, thousands, currency))
         )
 
     def as_decimal(
         self,
         *cols: str,
         nulls: Nulls = (),
-        decimal: str = ".",
+        decimal: str | None = None,
         thousands: str | None = None,
         currency: str | None = None,
     ) -> Self:
@@ -93,7 +95,9 @@ class ValueSteps(Base):
         [{'due': Decimal('1200.50')}]
         """
         return self._then(
-            numbers.AsDecimal("as_decimal", cols, nulls, NumberFormat(decimal, thousands, currency))
+            numbers.AsDecimal(
+                "as_decimal", cols, nulls, NumberFormat.of(decimal, thousands, currency)
+            )
         )
 
     def as_bool(self, *cols: str, nulls: Nulls = ()) -> Self:

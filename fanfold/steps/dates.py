@@ -169,6 +169,8 @@ class AsDatetime(Conversion):
         return value if isinstance(value, dt.datetime) else None
 
     def hint(self, text: str) -> str:
+        if len(text) > _LONGEST:
+            return f"it has over {_LONGEST} characters"
         if remedy := super().hint(text):
             return remedy
         if re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", text):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from numbers import Number
@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from fanfold.engine.cells import Guess, map_cells
 from fanfold.engine.columns import Column, is_series, to_series
 from fanfold.engine.decimals import Decimals
-from fanfold.engine.errors import UsageError
+from fanfold.engine.errors import UsageError, brief
 from fanfold.engine.lazy import pl
-from fanfold.engine.rejections import Reject
+from fanfold.engine.rejections import Reject, invalid
 from fanfold.steps.base import Conversion, Nulls
 from fanfold.steps.patterns import literal
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _SPACES = " \u00a0\u202f"
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _DECIMAL_PLACES = 100  # each side of the point, so that 1e-999999999 is never written out
+_EXACT = 2**53  # a float holds every whole number up to this
 _TRUTHS = dict.fromkeys(["true", "yes", "y", "t", "1"], True) | dict.fromkeys(
     ["false", "no", "n", "f", "0"], False
 )
@@ -38,6 +39,13 @@ class NumberFormat:
     decimal: str = "."
     thousands: str | None = None
     currency: str | None = None
+    assumed: bool = field(default=False, compare=False)  #: whether nobody has said what "." is
+
+    @classmethod
+    def of(cls, decimal: str | None, thousands: str | None, currency: str | None) -> NumberFormat:
+        """The format for a conversion's options."""
+        sign = "." if decimal is None else decimal
+        return cls(sign, thousands, currency, assumed=decimal is None and not thousands)
 
     def __post_init__(self) -> None:
         for sign in (self.decimal, *filter(None, [self.thousands])):
@@ -141,12 +149,12 @@ class NumberStep(Conversion):
     def hint(self, text: str) -> str:
         if (parts := self.written.parts(text)) is None:
             offers = [options for options, usual in _USUAL.items() if usual.parts(text)]
-            if offers and "," in text:
+            if offers and ("," in text or not self.written.thousands):
                 return f"say how it is written, with {' or '.join(offers)}"
             return super().hint(text) or "check decimal=, thousands= and currency="
         if parts[3]:
             return "a spreadsheet writes an exponent when it has dropped digits; see as_float"
-        return ""
+        return "it has too many digits" if len(text) >= _DECIMAL_PLACES else ""
 
 
 class AsInt(NumberStep):
@@ -154,14 +162,23 @@ class AsInt(NumberStep):
 
     what = "a whole number"
 
-    def from_text(self, text: str) -> int | None:
-        parts = self.written.parts(text)
-        return (
-            None if parts is None or parts[2].strip("0") or parts[3] else int(parts[0] + parts[1])
-        )
+    def from_text(self, text: str) -> int | Reject | None:
+        if (parts := self.written.parts(text)) is None or parts[3]:
+            return None
+        sign, whole, decimals, _ = parts
+        if len(decimals) == 3 and self.written.assumed and len(whole) <= 3 and whole[0] != "0":
+            return invalid(
+                f"{brief(text)} may mean {sign}{whole}{decimals}; if so, set "
+                'decimal="," and thousands=".", and if its point starts decimals, decimal="."'
+            )
+        return None if decimals.strip("0") else int(sign + whole)
 
-    def from_number(self, number: Any) -> int | None:
-        return int(number) if int(number) == number else None
+    def from_number(self, number: Any) -> int | Reject | None:
+        if int(number) != number:
+            return None
+        if isinstance(number, float) and abs(number) > _EXACT:
+            return invalid(f"{number!r} is a float that has lost its last digits; store it as text")
+        return int(number)
 
     def parse(self, texts: polars.Series) -> polars.Series:
         if self.written.thousands or self.written.currency:

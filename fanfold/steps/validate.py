@@ -24,7 +24,7 @@ from fanfold.steps.base import Conversion
 from fanfold.steps.empties import missing
 
 _PLACE = re.compile(r"(.*) - at `\$\.(.*)`", re.DOTALL)
-_PLAIN = numbers.NumberFormat()
+_PLAIN = numbers.NumberFormat(assumed=True)
 #: msgspec would read whole numbers through a float, and so lose digits, and "null" as None.
 _CONVERSIONS: dict[type, Conversion] = {
     inspect.IntType: numbers.AsInt("validate", [""], (), _PLAIN),

@@ -83,3 +83,19 @@ def test_verify_across_databases(postgresql):
     assert not ingest.verify("t", "t", other_db=postgresql)
     execute(postgresql, "UPDATE t SET long = long + 1e-20")
     assert ingest.verify("t", "t", other_db=postgresql).columns == ["long"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "decimal"),
+    [
+        (["1.000", "12"], "text", ""),
+        (["1.250", "12.500"], "text", ""),
+        (["1.250", "0.125"], "decimal", ""),
+        (["1.250", "2,5"], "decimal", ","),
+    ],
+)
+def test_a_point_that_may_mark_thousands_is_not_guessed(cells, kind, decimal):
+    write({"t.csv": "id;n\n" + "".join(f"1;{cell}\n" for cell in cells)})
+    _, found = ingest.infer("t.csv")
+    assert (found["type"], found.get("decimal", "")) == (kind, decimal)
+    assert ("ambiguous" in found.get("note", "")) == (kind == "text")

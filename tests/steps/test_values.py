@@ -5,6 +5,7 @@ import re
 from decimal import Decimal
 from pathlib import Path
 
+import msgspec
 import polars as pl
 import pytest
 
@@ -31,6 +32,11 @@ def sources(cell):
         ("as_int", {}, "9007199254740993.0", 2**53 + 1),
         ("as_int", {}, str(2**70), 2**70),
         ("as_int", {}, "  ", None),
+        ("as_int", {}, "0.000", 0),
+        ("as_int", {}, "1234.000", 1234),
+        ("as_int", {"decimal": "."}, "1.000", 1),
+        ("as_int", US, "1.000", 1),
+        ("as_int", GERMAN, "1.000", 1000),
         ("as_int", {"nulls": ["n/a", "-999"]}, "-999", None),
         ("as_int", {"nulls": -999}, -999.0, None),
         ("as_int", GERMAN, "-1.200,00 €", -1200),
@@ -73,6 +79,11 @@ def test_conversions(verb, options, cell, value):
     ("verb", "options", "cell", "words"),
     [
         ("as_int", {}, "12.5", "whole number"),
+        ("as_int", {}, "1.000", "may mean 1000"),
+        ("as_int", {}, "-250.500", "may mean -250500"),
+        ("as_int", {"currency": "€"}, "12.000 €", "may mean 12000"),
+        ("as_int", {}, "1.000.000", 'thousands="."'),
+        ("as_int", {}, 1.2345678901234568e18, "lost its last digits"),
         ("as_int", {}, "1_0", "thousands="),
         ("as_int", {}, "n/a", "nulls="),
         ("as_int", {}, "1.23E+15", "dropped digits"),
@@ -216,3 +227,15 @@ def test_defaults_by_goes_in_order():
         {"a": "z", "b": "z", "c": "z"},
         {"a": "", "b": None, "c": None},
     ]
+
+
+def test_no_way_to_an_integer_reads_a_thousand_as_one(capsys):
+    from fanfold.cli import main
+    from fanfold.ingest.schema import Column
+
+    Path("n.csv").write_text("id;qty\n1;1.000\n")
+    assert main(["run", "n.csv", "--as-int", "qty"]) == 1
+    assert "may mean 1000" in capsys.readouterr().err
+    with pytest.raises(ff.RowError, match="may mean 1000"):
+        ff.csv("n.csv").validate(msgspec.defstruct("Order", [("qty", int)])).go()
+    assert "may mean 1000" in Column("qty", "int").conversion().convert("1.000").reason
