@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,6 +18,13 @@ from fanfold.engine.errors import SinkError, UsageError, brief
 from fanfold.engine.rejections import Category, Reject, invalid
 from fanfold.engine.schema import fit, suggest
 from fanfold.sinks.text import cell_text
+
+_DAYS = (r"^\s*[0-9]{1,2}[-/. ][0-9]{1,2}[-/. ][0-9]", "day and month are never guessed", "as_date")
+#: By a column's kind, the text whose meaning a database would guess, why, and the step to use.
+_GUESSED = {
+    **dict.fromkeys(("date", "datetime", "instant"), _DAYS),
+    "int": (r"^\s*[-+]?[1-9][0-9]{0,2}\.[0-9]{3}\s*$", "the point may mark thousands", "as_int"),
+}
 
 
 @dataclass(frozen=True)
@@ -152,6 +160,7 @@ class Loader:
             return column
         if kind and not as_text and field.takes(kind):
             if kind == "text":
+                refused |= _guessed(column, field) | refused
                 return _blanks_as_none(column)
             if (ready := self._dialect.store_column(column, kind, field)) is not None:
                 return ready
@@ -174,7 +183,27 @@ class Loader:
             held = "int" if field.kind == "long" else field.kind
             remedy = f', or pass types={{{field.name!r}: "text"}}' if field.inferred else ""
             raise ValueError(f"the column holds {held} values, so convert this one{remedy}")
+        if kind == "text" and _guessed([value], field):
+            raise ValueError(_advice(field))
         return self._dialect.store(value, kind, field)
+
+
+def _guessed(texts: Column, field: Field) -> dict[int, Reject]:
+    """The verdicts on texts that could be read in two ways."""
+    if field.kind not in _GUESSED:
+        return {}
+    pattern = _GUESSED[field.kind][0]
+    if cols.is_series(texts):
+        found = texts.str.contains(pattern).arg_true().to_list()
+    else:
+        fits = re.compile(pattern).match
+        found = [index for index, text in enumerate(texts) if text and fits(text)]
+    return {n: invalid(f"{field.name}: {brief(texts[n])}: {_advice(field)}") for n in found}
+
+
+def _advice(field: Field) -> str:
+    _, reason, step = _GUESSED[str(field.kind)]
+    return f"{reason}, so convert it first, as with {step}"
 
 
 def _learn(field: Field, column: Column, kind: str | None) -> None:
