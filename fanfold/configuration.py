@@ -40,6 +40,8 @@ def read_toml(path: str | os.PathLike[str], kind: type[_S]) -> _S:
         problem = next(unknown, None) or f"{str(error).replace('`$.', '`').rstrip('.')}."
     except msgspec.DecodeError as error:
         problem = f"this is not valid TOML: {error}."
+    except RecursionError:
+        problem = "arrays and tables are nested deeper than Python's recursion limit."
     raise UsageError(redact(f"{path}: {problem}"))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 from fanfold.engine.errors import ColumnError
 
@@ -14,8 +15,8 @@ About: TypeAlias = dict[str, Any]
 
 
 def fold(name: str) -> str:
-    """A name without its letter case or surrounding spaces."""
-    return str(name).strip().casefold()
+    """A name without what can't be seen or doesn't count: case, spacing, how accents are coded."""
+    return " ".join(normalize("NFC", str(name).casefold()).split())
 
 
 @lru_cache(maxsize=1024)

@@ -10,8 +10,11 @@ from typing import NamedTuple
 from fanfold.engine.compression import extensions
 from fanfold.engine.errors import SourceError, brief
 from fanfold.sources.csv_records import LINE_END, Dialect, Record, records
+from fanfold.sources.doubts import Line, check_first_row
 from fanfold.sources.header import (
+    MOST_COLUMNS,
     MOST_TITLES,
+    check_header,
     column_names,
     is_blank,
     looks_like_data,
@@ -22,6 +25,13 @@ from fanfold.sources.stream import LONGEST, TextStream, count_lines
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES, _SAMPLE_RECORDS = 1 << 16, 100
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+#: How other formats start, whose files get the extension .csv, or come through a pipe.
+_OTHER = {
+    "JSON": re.compile(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:'),
+    "HTML or XML": re.compile(r"\s*<(?:!doctype|\?xml|html|table)[\s>]", re.IGNORECASE),
+    "a workbook or a zip archive": re.compile("PK\x03\x04|.{1,4}\x11.{1,3}\x1a", re.DOTALL),
+    "Parquet": re.compile("PAR1\x15"),
+}
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -73,6 +83,12 @@ def read_layout(stream: TextStream, hints: Hints) -> Layout:
         skip_line(stream)
     separator = hints.separator
     text, final = _sample(stream, _SAMPLE_BYTES)
+    for kind, start in _OTHER.items() if hints.header and not separator else ():
+        if start.match(text):
+            raise SourceError(
+                f"{stream.name} looks like {kind}, not CSV: it starts {text[:30]!r}. Name its "
+                "format with format=, or fetch it again. If it is CSV, give its separator=."
+            )
     if declared := _SEP_LINE.match(text):
         separator = separator or declared[1]
         skip_line(stream)
@@ -82,9 +98,12 @@ def read_layout(stream: TextStream, hints: Hints) -> Layout:
         guess = _choose(text, final, separator, hints, stream)
         if len(guess.table) > 1 or final or (guess.table and stream.stalled):
             break
-        if len(text) > 2 * LONGEST:
+        held = len(stream.data) - stream.start
+        if min(size, held) > 2 * LONGEST or (guess.table and held - len(text) > LONGEST):
+            if guess.table:
+                break  # the next line is refused in its turn
             raise stream.too_long("header")
-        size = max(size + 1, 2 * len(text), len(stream.data) - stream.start + 1)
+        size = max(size + 1, 2 * len(text), held + 1 if stream.stalled else 2 * min(size, held))
     if not hints.header:
         return Layout(guess.dialect, hints.field_names or ())
     if not guess.table:
@@ -213,6 +232,13 @@ def _layout(guess: _Guess, text: str, hints: Hints, stream: TextStream) -> Layou
         raise SourceError(
             f"{place}: the header has a quote that is not closed. Fix it, or set quote=None."
         )
+    if len(header.cells) > MOST_COLUMNS:
+        raise SourceError(
+            f"{place}: the header has {len(header.cells):,} columns, past the limit of "
+            f"{MOST_COLUMNS:,}. Check that the file has line ends, and check separator=."
+        )
+    if hints.skip is None:
+        check_first_row(stream.name, _lines(guess.table, text, stream.line + above))
     cells = [
         cell.encode("utf-8", "surrogateescape").decode("utf-8", hints.errors)
         for cell in header.cells
@@ -226,4 +252,16 @@ def _layout(guess: _Guess, text: str, hints: Hints, stream: TextStream) -> Layou
         spare += 1  # only the header lacks the last separator
     titles = (brief((title.cells or [""])[0]) for title in guess.titles)
     notes = tuple(f"{stream.name}: skipped the title {title}" for title in titles)
-    return Layout(guess.dialect, column_names(cells[:width]), spare, notes)
+    names = column_names(cells[:width])
+    check_header(place, names, hints.field_names)
+    return Layout(guess.dialect, names, spare, notes)
+
+
+def _lines(table: list[Record], text: str, line: int) -> list[Line]:
+    """The first records, of which the very first is on `line`."""
+    found, at = [], table[0].start
+    for record in table[: 2 * MOST_TITLES]:
+        line, at = line + len(LINE_END.findall(text, at, record.start)), record.end
+        found.append(Line(line, line + record.lines - 1, (record.cells or [])[:MOST_COLUMNS]))
+        line += record.lines
+    return found

@@ -15,10 +15,13 @@ from fanfold.engine.errors import SourceError, UsageError, brief, check_count, n
 from fanfold.engine.rejections import invalid
 from fanfold.engine.schema import About, Schema, fit, suggest
 from fanfold.engine.source import Block, Parsed, Problem, Reading, Source
+from fanfold.sources.doubts import Line, check_first_row
 from fanfold.sources.excel_formulas import Uncalculated, Unsaved, unsaved, with_unsaved
+from fanfold.sources.excel_span import check_span
 from fanfold.sources.expansion import check_expansion, most_bytes
 from fanfold.sources.header import (
     MOST_TITLES,
+    check_header,
     column_names,
     looks_like_data,
     only_first_filled,
@@ -90,12 +93,18 @@ class ExcelSource(Source):
         with seekable(input_, context) as file:
             data = file.read()
         with undamaged(input_.name, _KIND):
-            book, formulas = _workbook(input_.name, data, self._password)
+            book, formulas, parts = _workbook(input_.name, data, self._password)
         for title in _chosen(input_.name, book.sheets_metadata, self._sheet):
             with undamaged(input_.name, _KIND):
+                if parts:
+                    check_span(input_.name, parts, title)
                 sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             name = input_.name if self._sheet is None else f"{input_.name}[{title}]"
-            yield self._table(name, sheet, formulas.get(title, {}))
+            table = self._table(name, sheet, formulas.get(title, {}))
+            if self._sheet is None and (others := _chosen(name, book.sheets_metadata, "*")[1:]):
+                left = f"{name}: read the sheet {title!r}, and not {brief(others)}; see sheet="
+                table.notes = [*table.notes, left]
+            yield table
 
     def _rows(self, sheet: Any, formulas: Unsaved) -> Iterator[Numbered]:
         """The rows that have something in them. Each starts at the sheet's first used column."""
@@ -110,10 +119,12 @@ class ExcelSource(Source):
         rows = self._rows(sheet, formulas)
         if not self._header:
             return _Table(name, self._fields or (), 0, rows)
-        top = list(islice(rows, MOST_TITLES + 1))
+        top = list(islice(rows, 3 * MOST_TITLES))
         if not top:
             return _Table(name, (), 0, rows)
-        count = 0 if self._skip is not None else _titles(name, top)
+        count = 0 if self._skip is not None else _titles(name, top[: MOST_TITLES + 1])
+        if self._skip is None:
+            check_first_row(name, [Line(n, n, [*map(_text, row)]) for n, row in top[count:]])
         line, header = top[count]
         texts = list(map(_text, header))
         used = [n for n, text in enumerate(texts) if text.strip()]
@@ -122,6 +133,7 @@ class ExcelSource(Source):
             used += {n for row in below for n in nameless if _is_filled(row[n])}
         notes = [f"{name}: skipped the title {brief(_joined(r, ''))}" for _, r in top[:count]]
         names = column_names(texts[min(used) : max(used) + 1])
+        check_header(name, names, self._fields)
         return _Table(name, names, min(used), chain(top[count + 1 :], rows), notes)
 
     def _blocks(self, tables: Iterator[_Table], context: Context) -> Generator[Block, None, None]:
@@ -141,9 +153,11 @@ class ExcelSource(Source):
                 yield ready(table.name, _parsed(rows, at), size * len(rows))
 
 
-def _workbook(name: str, data: bytes, password: str | None) -> tuple[Any, dict[str, Unsaved]]:
-    """calamine's workbook, and by sheet the formulas that it would give as empty cells."""
-    calamine, formulas = need("python_calamine", "excel"), {}
+def _workbook(
+    name: str, data: bytes, password: str | None
+) -> tuple[Any, dict[str, Unsaved], zipfile.ZipFile | None]:
+    """calamine's workbook, by sheet the formulas that it would give as empty, and its parts."""
+    calamine, formulas, parts = need("python_calamine", "excel"), {}, None
     if password is not None and not data.startswith(b"PK"):
         data = _decrypted(name, data, password)
     if data.startswith(b"PK"):
@@ -152,7 +166,7 @@ def _workbook(name: str, data: bytes, password: str | None) -> tuple[Any, dict[s
         check_expansion(name, size, most_bytes(len(data)), "Save its sheet as CSV.")
         formulas = unsaved(parts)  # this tests every checksum too, which calamine does not
     try:
-        return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), formulas
+        return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), formulas, parts
     except calamine.CalamineError as error:
         wrapped = "EncryptedPackage".encode("utf-16-le") in data
         if not (isinstance(error, calamine.PasswordError) or (wrapped and password is None)):
@@ -197,7 +211,9 @@ def _titles(name: str, top: list[Numbered]) -> int:
     count = next((n for n, cells in enumerate(texts) if not only_first_filled(cells)), 0)
     if count:
         gap = top[count][0] > top[count - 1][0] + 1
-        if (all if gap else any)(map(looks_like_data, texts[count])):
+        above, below = (list(map(_is_filled, row)).index(True) for _, row in top[count - 1 :][:2])
+        indexed = above > below and not gap  # as pandas writes one column, beside its index
+        if indexed or (all if gap else any)(map(looks_like_data, texts[count])):
             raise SourceError(
                 f"{name}: {brief(texts[count - 1][0])} may be the header or a title. If it is a "
                 f"title, set skip={top[count][0] - 1} (--skip). If it is the header, set "

@@ -38,14 +38,14 @@ def unsaved(parts: zipfile.ZipFile) -> dict[str, Unsaved]:
                 if (b"<f" in text or b":f" in text) and _SUSPECT.search(text):
                     suspects.add(name)
     found = {}
-    for title, name in _sheets(parts) if suspects else ():
+    for title, name in sheet_parts(parts) if suspects else ():
         if name in suspects:
             with parts.open(name) as part:
                 found[title] = _in_sheet(part)
     return found
 
 
-def _sheets(parts: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
+def sheet_parts(parts: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
     """Each sheet's title, and the name of its part."""
     if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(parts.namelist()):
         return
@@ -66,7 +66,7 @@ def _in_sheet(part: IO[bytes]) -> Unsaved:
         space, column = element.tag.removesuffix("row"), -1
         row = int(element.get("r", row + 2)) - 1
         for cell in element:
-            column = _column(cell.get("r", ""), column + 1)
+            column = column_index(cell.get("r", ""), column + 1)
             formula, result = cell.find(f"{space}f"), cell.findtext(f"{space}v")
             # An empty result is a true one if the cell says that it is text.
             saved = result or (result is not None and cell.get("t") == "str")
@@ -78,9 +78,9 @@ def _in_sheet(part: IO[bytes]) -> Unsaved:
     return found
 
 
-def _column(reference: str, default: int) -> int:
+def column_index(reference: str, default: int) -> int:
     """
-    >>> _column("AB7", 0)
+    >>> column_index("AB7", 0)
     27
     """
     number = 0

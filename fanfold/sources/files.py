@@ -11,6 +11,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
+from unicodedata import normalize
 
 from fanfold.engine.batch import Row
 from fanfold.engine.context import Context
@@ -37,7 +38,9 @@ def matches(pattern: Pattern | None, path: str) -> bool:
     text = pattern if isinstance(pattern, str) else pattern.pattern
     subject = path if "/" in text else path.rpartition("/")[2]
     if isinstance(pattern, str):
-        return fnmatch.fnmatchcase(subject.lower(), pattern.lower().replace("**/", "*"))
+        # macOS keeps an accent apart from its letter, and a keyboard does not.
+        name, glob = (normalize("NFC", each.lower()) for each in (subject, pattern))
+        return fnmatch.fnmatchcase(name, glob.replace("**/", "*"))
     return pattern.search(subject) is not None
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from fanfold.engine.errors import UsageError
-from fanfold.engine.schema import fit
+from fanfold.engine.errors import SourceError, UsageError
+from fanfold.engine.schema import fit, suggest
 from fanfold.engine.step import check_names
 
 MOST_TITLES = 10
+MOST_COLUMNS = 100_000
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[\d.,:/ -]*%?\s*")
 
 
@@ -95,3 +96,12 @@ def positions(fields: Sequence[str], names: tuple[str, ...]) -> dict[str, int | 
     return {
         field: index[field] if field in index else index.get(fit(field, names)) for field in fields
     }
+
+
+def check_header(place: str, names: tuple[str, ...], fields: Sequence[str] | None) -> None:
+    """Refuse a header that has none of the wanted fields: every row would be empty."""
+    if names and fields and all(at is None for at in positions(fields, names).values()):
+        raise SourceError(
+            f"{place}: the header has none of the names in field_names=. "
+            f"{suggest(fields[0], names)} If the file has no header, set header=False."
+        )

@@ -31,6 +31,7 @@ _ITEMS = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _OBJECTS = msgspec.json.Decoder(list[dict[str, Any]]).decode
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _LARGEST = 128 << 10  # JSON becomes objects of ten times its size, best kept in the cache
+_DEEP = "arrays and objects are nested deeper than Python's recursion limit"
 _ENCODING = 'the bytes are not text in this encoding; name the right one, as in encoding="cp1252"'
 
 
@@ -119,7 +120,9 @@ def _decode(line: bytes) -> Any:
         reason = _ENCODING
     except json.JSONDecodeError as error:
         reason = _ENCODING if b"\0" in line else f"not JSON: {error.msg} at column {error.colno}"
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        reason = _DEEP
+    except ValueError as error:
         reason = f"not JSON that can be read: {error}"
     return invalid(reason, line.decode("utf-8", "backslashreplace"))
 
@@ -286,7 +289,8 @@ class _Document:
         if stream.ended:
             return False
         self._line_here()
-        stream.fill(max(1 << 16, self.run_size, len(self._text) - self._at))
+        held = len(self._text) - self._at
+        stream.fill(max(1 << 16, self.run_size, min(held, LONGEST + 1 - held)))
         self._tried = 0
         self._text = self._text[self._at :] + self._decode(
             stream.data[stream.start :], stream.ended
@@ -315,11 +319,16 @@ class _Document:
             except json.JSONDecodeError as error:
                 cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
                 if cut and len(self._text) - self._at > LONGEST:
-                    raise self._error("one record is longer than 64 MiB") from None
+                    raise SourceError(
+                        f"{self._stream.name}, line {self._line_here()}: one record is longer "
+                        "than 64 MiB. If the rows are inside it, say where with path=."
+                    ) from None
                 if not (cut and self._more()):
                     self._at = error.pos
                     raise self._error(error.msg) from None
-            except (ValueError, RecursionError) as error:
+            except RecursionError:
+                raise self._error(_DEEP) from None
+            except ValueError as error:
                 raise self._error(str(error)) from None
             else:  # a number near the end of the text may go on
                 if isinstance(value, dict) or end < len(self._text) - 2 or not self._more():

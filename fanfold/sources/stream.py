@@ -192,10 +192,10 @@ class TextStream:
         final = self.ended and stop == len(self.data)
         return stop if final else last_line_end(self.data, self.start, stop)
 
-    def too_long(self, what: str) -> SourceError:
+    def too_long(self, what: str, mebibytes: int = 64) -> SourceError:
         """The refusal of input past the limit."""
         return SourceError(
-            f"{self.name}, line {self.line}: the {what} is longer than 64 MiB. "
+            f"{self.name}, line {self.line}: the {what} is longer than {mebibytes} MiB. "
             "Check that this is a text file of this format, and check encoding=."
         )
 
@@ -240,7 +240,7 @@ class TextStream:
                     break
                 held = len(self.data) - self.start
                 if held >= want > 4 * LONGEST:
-                    raise self.too_long("record")
+                    raise self.too_long("record", 256)
                 seen, want = min(held, want), want * 2 if held >= want else want + 1
             if stop > self.start:
                 yield self.take(stop)

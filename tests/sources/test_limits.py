@@ -1,0 +1,92 @@
+"""Input past a limit of docs/limits.md is refused, under a cap on memory and processor time."""
+
+import gzip
+import zipfile
+from pathlib import Path
+
+import openpyxl
+import pytest
+from openpyxl.styles import Font
+
+import fanfold as ff
+from tests.support import python
+
+MIB = 1 << 20
+CAPPED = """
+import resource, sys
+from fanfold.cli import main
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def refusal(*arguments):
+    done = python("-c", CAPPED, *arguments)
+    assert done.returncode in (1, 2) and "Traceback" not in done.stderr, done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("a.csv.gz", b""),
+        ("a.csv.gz", b"a,b\n1,"),
+        ("a.jsonl.gz", b'{"a":"'),
+        ("a.json.gz", b'[{"a":"'),
+    ],
+)
+def test_a_line_of_two_gigabytes(name, start):
+    Path(name).write_bytes(gzip.compress(start) + gzip.compress(b"x" * MIB) * 2048)
+    assert "longer than 64 MiB" in refusal("run", name)
+
+
+def test_too_many_columns():
+    Path("a.csv").write_text("a," * 1_000_000 + "a\n1\n")
+    assert "limit of 100,000" in refusal("run", "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "command"),
+    [
+        ("a.json", '{"a":%s}', ["run"]),
+        ("a.jsonl", '{"a":%s}', ["run"]),
+        ("a.toml", "a=%s", ["ingest", "templates", "--config"]),
+    ],
+)
+def test_deep_nesting(name, text, command):
+    Path(name).write_text(text % ("[" * 200_000 + "]" * 200_000))
+    assert "nested deeper" in refusal(*command, name)
+
+
+def test_expansion():
+    with (
+        zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("a.csv", "w") as member,
+    ):
+        member.writelines([bytes(MIB)] * 257)
+    assert "past the limit" in refusal("run", "a.zip")
+    assert "past the limit" in refusal("run", Path("a.zip").rename("a.xlsx"))
+
+
+@pytest.mark.parametrize("column", ["CL", "XFD"])
+def test_a_stray_cell_far_from_the_table(column):
+    book = openpyxl.Workbook()
+    book.active.append(["a", "b"])
+    book.active.append([1, 2])
+    stray = book.active[f"{column}1048576"]
+    stray.font = Font(bold=True)
+    book.save("a.xlsx")
+    assert ff.read("a.xlsx").to_list() == [{"a": 1, "b": 2}]
+    stray.value = 1
+    book.save("a.xlsx")
+    assert f"column {column} and row 1048576" in refusal("run", "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("verb", "length", "words"),
+    [("as_int", 4301, "too many digits"), ("as_decimal", 101, "too many"), ("as_date", 201, "200")],
+)
+def test_a_long_value(verb, length, words):
+    with pytest.raises(ff.RowError, match=words):
+        getattr(ff.rows([{"v": "1" * length}]), verb)("v").go()
