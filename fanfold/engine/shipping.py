@@ -12,6 +12,7 @@ import os
 import pickle
 import sys
 import traceback
+import types
 import typing
 import weakref
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ from fanfold.engine.errors import Error, WorkerError, summary
 from fanfold.engine.unsendable import find_unsendable
 
 _CACHED = type(functools.lru_cache(len))
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)  # from Python 3.15
 _tokens: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
 _classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 _OWN = os.urandom(4).hex()  # starts the tokens of the classes that this process defined
@@ -107,6 +109,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             name = value.co_filename
             text = None if os.path.exists(name) else linecache.cache.get(name)  # a notebook's cell
             return _code, (marshal.dumps(value), text if text and len(text) > 1 else None)
+        if type(value) is _LAZY_IMPORT:
+            return _same, (value.resolve(),)
         if type(value) is object:
             return sentinels.reduce(value)
         if isinstance(value, io.TextIOWrapper) and value.readable() and value.writable():
@@ -190,6 +194,10 @@ def _importable(function: Any) -> bool:
     module = None if function.__module__ == "__main__" else sys.modules.get(function.__module__)
     by_value = function.__module__ in cloudpickle.list_registry_pickle_by_value()
     return not by_value and getattr(module, function.__qualname__, None) is function
+
+
+def _same(value: object) -> object:
+    return value
 
 
 def _known_class(token: str) -> type:

@@ -167,6 +167,18 @@ def test_annotations_arrive_and_need_not_resolve(future):
     assert result.returncode == 0, result.stderr
 
 
+def test_names_that_a_script_imported_and_has_not_used_yet():
+    lazy = "lazy " * (sys.version_info >= (3, 15))
+    code = f"""
+        {lazy}import os.path
+        {lazy}from math import floor
+        worker = lambda p: p.add_field("n", lambda row: os.path.basename(f"a/{{floor(row['n'])}}"))
+        print(ff.rows([{{"n": 1.5}}]).spread(worker, workers=1).to_list())
+    """
+    result = python(script(code))
+    assert result.stdout == "[{'n': '1'}]\n", result.stderr
+
+
 def test_a_notebooks_cell_shows_in_a_workers_traceback():
     cell = "\ndef worker(p):\n    return p.add_field('x', lambda row: 1 / row['n'])\n"
     names = {"__name__": "__main__"}
