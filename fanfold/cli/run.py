@@ -64,9 +64,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _pipeline(arguments: argparse.Namespace) -> ff.Pipeline:
     pipeline = steps.add_steps(systems.read(arguments), arguments)
-    if arguments.rejects:
-        return pipeline.on_rejection(arguments.rejects, only=ff.FAILED, original=arguments.original)
-    return pipeline
+    if not (target := arguments.rejects):
+        return pipeline
+    if arguments.encrypt_for:
+        target = lambda p: systems.encrypted(p.save(arguments.rejects), arguments)  # noqa: E731
+    return pipeline.on_rejection(target, only=ff.FAILED, original=arguments.original)
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -64,6 +64,7 @@ def encrypted(saved: ff.Pipeline, arguments: argparse.Namespace) -> ff.Pipeline:
     from fanfold.remote.urls import is_table
     from fanfold.sinks.output import is_stream
 
-    if any(is_stream(path) or is_table(path) for path in arguments.output or ["-"]):
-        raise ff.UsageError("--encrypt-for encrypts files. Name only files in -o.")
+    paths = filter(None, [*(arguments.output or ["-"]), arguments.rejects])
+    if any(is_stream(path) or is_table(path) for path in paths):
+        raise ff.UsageError("--encrypt-for encrypts files. Name only files in -o and --rejects.")
     return saved.encrypt_pgp(arguments.encrypt_for)

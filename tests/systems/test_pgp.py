@@ -199,6 +199,18 @@ def test_on_the_command_line(keys, monkeypatch, capsys):
     assert Path("back.csv").read_bytes() == CSV
 
 
+def test_failed_rows_are_encrypted_too(keys, monkeypatch):
+    monkeypatch.setenv("PHRASE", PASSWORD)
+    Path("in.csv").write_text("id,qty\n1,2\n2,plain words\n")
+    run = ["run", "-q", "in.csv", "--as-int=qty", "-o", "out/o.csv", f"--encrypt-for={keys.ann}"]
+    assert main([*run, "--rejects", "-"]) == 2
+    assert main([*run, "--rejects", "out/failed.csv"]) == 0
+    assert sorted(os.listdir("out")) == ["failed.csv.pgp", "o.csv.pgp"]
+    key = [f"--decrypt-with={keys.ann_secret}", "--passphrase-env=PHRASE"]
+    assert main(["run", "-q", "out/failed.csv.pgp", "-o", "back.csv", *key]) == 0
+    assert [row["qty"] for row in ff.csv("back.csv")] == ["plain words"]
+
+
 @pytest.mark.parametrize("target", ["-", "/dev/stdout", io.BytesIO()])
 def test_plain_text_never_goes_to_a_stream(keys, target):
     with pytest.raises(ff.UsageError, match="would get the plain text"):
