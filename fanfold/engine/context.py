@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 POLL = 0.1  #: the seconds that any wait may last before it checks whether the run has ended
+#: Set, to its node's name, for a worker whose files the driver would never see.
+OWN_DISK_VARIABLE = "FANFOLD_OWN_DISK"
 
 WORKER_INDEX: ContextVar[int] = ContextVar("worker_index", default=0)
 #: Whether the worker's factory has asked who it is, and so may have built steps of its own.
@@ -138,6 +141,13 @@ class Context:
         """Reserve an output file, so that no other sink of the run replaces it."""
         if path in self.outputs:
             raise UsageError(f"Two sinks of this run write {path}. Give each its own path.")
+        node = os.environ.get(OWN_DISK_VARIABLE) if self.in_worker else None
+        if node is not None and path.is_absolute():  # the others are URLs
+            raise UsageError(
+                f"A worker on {node} would write {path} on that node's own disk. If all nodes "
+                "share that folder, give spread shared_storage=True. If not, write to an object "
+                "store's URL, or save after the spread."
+            )
         self.outputs.add(path)
 
     def folder(self, parent: Path | None = None) -> Folder:

@@ -151,8 +151,6 @@ class Pool:
             self._outputs |= bound.outputs
             for path in bound.outputs:
                 context.claim(path)
-        if self._cluster:
-            self._cluster.check_outputs(self._outputs)
         names = [name for bound in answers for name in bound.schema.names]
         return Schema(open=any(bound.schema.open for bound in answers)).plus(*names)
 

@@ -17,13 +17,20 @@ from fanfold.remote.urls import shown
 _COMMITTING = ("s3", "s3a", "gs", "gcs")
 _OBJECT_STORES = (*_COMMITTING, "abfs", "abfss", "az")
 _BLOCK = 16 << 20
+_About = dict[str, Any]
+
+
+def _etag(about: _About) -> str:
+    """What changes with an object's content. A listing may give it without its quotes."""
+    return str(about.get("ETag") or about.get("etag") or "").strip('"')
 
 
 class StoreFile(RemoteFile):
     """Credentials come from where the store's own library looks for them."""
 
-    def __init__(self, url: str, path: str | None = None, size: int | None = None) -> None:
-        self._url, self._path, self.size, self.name = url, path, size, shown(url)
+    def __init__(self, url: str, path: str | None = None, about: _About | None = None) -> None:
+        self._url, self._path, self.name = url, path, shown(url)
+        self.size, self._etag = (about["size"], _etag(about)) if about else (None, "")
         self._scheme = url.partition("://")[0].lower()
         if self._scheme.startswith("s3") and self.name != url:
             raise UsageError(
@@ -61,11 +68,11 @@ class StoreFile(RemoteFile):
                 if about["type"] == "directory":
                     example = f"{self.name.rstrip('/')}/*.csv"
                     raise SourceError(f"{self.name} is a folder. Name its files, as in {example}.")
-                return [StoreFile(self._url, path, about["size"])]
+                return [StoreFile(self._url, path, about)]
             files = []
             for match, about in sorted(store.glob(path, detail=True).items()):
                 if about["type"] != "directory" and not match.endswith("/"):
-                    files.append(StoreFile(self._url, match, about["size"]))
+                    files.append(StoreFile(self._url, match, about))
                     files[-1].name = store.unstrip_protocol(match)
         if not files:
             raise SourceError(f"No file matches {self.name}.")
@@ -80,11 +87,18 @@ class StoreFile(RemoteFile):
         return self._fetch if self._scheme in _OBJECT_STORES else None
 
     def _fetch(self, start: int, stop: int) -> bytes:
-        with self._store(SourceError) as (store, path):
-            data: bytes = store.cat_file(path, start=start, end=stop)
-            if store.size(path) != self.size:
-                raise SourceError(f"{self.name} changed while it was being read. Run again.")
-            return data
+        try:
+            with self._store(SourceError) as (store, path):
+                data: bytes = store.cat_file(path, start=start, end=stop)
+                about = store.info(path)
+        except Error as error:
+            raise SourceError(
+                f"{error} Workers read it for themselves, so every node needs the store's library, "
+                "settings and credentials. With shared_storage=False, only the driver does."
+            ) from None
+        if about["size"] != self.size or (self._etag and _etag(about) != self._etag):
+            raise SourceError(f"{self.name} changed while it was being read. Run again.")
+        return data
 
     def upload(self, local: Path, context: Context) -> None:
         with self._store(SinkError) as (store, path), local.open("rb") as source:

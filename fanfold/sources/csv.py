@@ -54,17 +54,20 @@ class CsvSource(Source):
         opened: list[tuple[Input, Layout, TextStream | None]] = []
         far: dict[int, Ranges] = {}  # of the inputs that workers read for themselves
         for input_ in inputs:
-            with ExitStack() as stack:
-                stream = stack.enter_context(self._stream(input_, context))
-                layout = read_layout(stream, self._hints)
-                if outposts(context):
-                    from fanfold.sources.ranges import ranges_of
+            shared = None
+            if outposts(context):
+                from fanfold.sources.ranges import ranges_of, shared_file
 
-                    cut = partial(boundary, layout.dialect)
-                    if found := ranges_of(input_, stream, self._hints.encoding, cut, context):
-                        far[len(opened)] = found
-                        opened.append((input_, layout, None))
-                        continue
+                shared = shared_file(input_, self._hints.encoding, context)
+            with ExitStack() as stack:
+                start = shared.as_input() if shared else input_
+                stream = stack.enter_context(self._stream(start, context))
+                layout = read_layout(stream, self._hints)
+                cut = partial(boundary, layout.dialect)
+                if shared and (found := ranges_of(shared, stream, cut, context)):
+                    far[len(opened)] = found
+                    opened.append((input_, layout, None))
+                    continue
                 stays = not input_.again or len(inputs) <= (1 if input_.path else _KEPT_OPEN)
                 opened.append((input_, layout, stream if stays else None))
                 if stays:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple, SupportsIndex
+from typing import IO, Any, NamedTuple, SupportsIndex, cast
 
 from fanfold.engine.bulk import Bulk
 from fanfold.engine.compression import compression_of
@@ -47,6 +47,10 @@ class _File:
         if len(data) < stop - start:
             raise SourceError(f"{self.name} got shorter while it was being read. Run again.")
         return data
+
+    def as_input(self) -> Input:
+        """For reading the header: an object store's own reader would fetch 16 MiB at once."""
+        return _Window(self, 0, self.size, _GRAIN, b"").as_input()
 
 
 def _fetch(name: str, path: Path, stamp: tuple[int, int], start: int, stop: int) -> bytes:
@@ -84,11 +88,14 @@ class _Extent(Bulk):
 
 
 class _Window(io.BufferedIOBase):
-    """A part of a file. A line end leads it, lest it look compressed or lose a leading mark."""
+    """A part of a file, after the bytes `lead`."""
 
-    def __init__(self, file: _File, start: int, stop: int, ahead: int) -> None:
+    def __init__(self, file: _File, start: int, stop: int, ahead: int, lead: bytes) -> None:
         self._file, self._at, self._stop, self._ahead = file, start, stop, ahead
-        self._held = io.BytesIO(b"\n")
+        self._held = io.BytesIO(lead)
+
+    def as_input(self) -> Input:
+        return Input(self._file.name, lambda: cast("IO[bytes]", self))
 
     def seekable(self) -> bool:
         return True  # so that it is not taken for a slow pipe
@@ -105,8 +112,9 @@ class _Window(io.BufferedIOBase):
 def _stream(
     file: _File, start: int, stop: int, line: int, context: Context, ahead: int = _FETCH
 ) -> Iterator[TextStream]:
-    window: IO[bytes] = _Window(file, start, stop, ahead)  # type: ignore[assignment]
-    with TextStream(Input(file.name, lambda: window), "utf-8", "strict", context) as stream:
+    # A line end leads it, lest it look compressed or lose a leading mark.
+    window = _Window(file, start, stop, ahead, b"\n")
+    with TextStream(window.as_input(), "utf-8", "strict", context) as stream:
         stream.fill(1)
         stream.start, stream.line = stream.start + 1, line
         yield stream
@@ -148,24 +156,30 @@ class Ranges:
         return _Survey(start, grains)
 
 
-def ranges_of(
-    input_: Input, stream: TextStream, encoding: str, boundary: Boundary | None, context: Context
-) -> Ranges | None:
-    """What is left of a stream, if workers can read that for themselves."""
+def shared_file(input_: Input, encoding: str, context: Context) -> _File | None:
+    """An input that workers can read for themselves, from any offset."""
     far = outposts(context)
     if far is None or not input_.size or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
         return None
     if input_.path and far.shared_storage:
-        fetch: Any = partial(_fetch, input_.name, input_.path, _stamp(input_.path.stat()))
+        status = input_.path.stat()  # it may have grown since it was found
+        fetch = partial(_fetch, input_.name, input_.path, _stamp(status))
+        file = _File(input_.name, status.st_size, fetch)
     elif input_.fetch and far.shared_storage is not False:
-        fetch = input_.fetch
+        file = _File(input_.name, input_.size, input_.fetch)
     else:
         return None
-    file = _File(input_.name, input_.size, fetch)
-    head = file.read(0, 16)
-    if compression_of(head) or file.size <= _GRAIN or stream.ended:
+    return None if file.size <= _GRAIN or compression_of(file.read(0, 16)) else file
+
+
+def ranges_of(
+    file: _File, stream: TextStream, boundary: Boundary | None, context: Context
+) -> Ranges | None:
+    """What is left of a file's stream, unless that has all been read."""
+    far = outposts(context)
+    if far is None or stream.ended:
         return None
-    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    start = len(codecs.BOM_UTF8) if file.read(0, 3) == codecs.BOM_UTF8 else 0
     with _stream(file, start, file.size, 1, Context(Settings()), _GRAIN) as lines:
         start += sum(len(line.data) for line in islice(_each_line(lines), stream.line - 1))
     step = min(_STRETCH, max(2 * _GRAIN, file.size // (4 * far.count)))

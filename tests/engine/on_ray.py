@@ -175,10 +175,13 @@ def test_resources_that_no_node_has(on_ray):
             numbers(1).spread(lambda p: p, **options).go()
 
 
-def test_parts_are_not_left_on_other_nodes_disks(on_ray):
-    with pytest.raises(ff.UsageError, match="own disk.*shared_storage=True"):
-        numbers(1).spread(lambda p: p.save("{worker}.csv"), workers=1, **FAR).go()
-    assert not os.listdir()
+def test_files_are_not_left_on_other_nodes_disks(on_ray):
+    part = lambda p: p.save("{worker}.csv")  # noqa: E731
+    nested = lambda p: p.exchange(lambda row: ff.rows([row]).save("row.csv"))  # noqa: E731
+    for worker in (part, nested):
+        with pytest.raises(ff.UsageError, match="own disk.*shared_storage=True"):
+            numbers(1).spread(worker, workers=1, **FAR).go()
+        assert not os.listdir()
 
 
 def test_workers_read_ranges_and_write_parts(on_ray):

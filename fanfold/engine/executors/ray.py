@@ -9,14 +9,13 @@ import pickle
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from fanfold.engine.context import POLL, Context
-from fanfold.engine.errors import UsageError, WorkerError, redact
+from fanfold.engine.context import OWN_DISK_VARIABLE, POLL, Context
+from fanfold.engine.errors import WorkerError, redact
 from fanfold.engine.executors import Link, neighbours
 from fanfold.engine.executors.process import ProcessLink
 from fanfold.engine.executors.ray_actor import Relay, outside, versions
@@ -30,6 +29,17 @@ T = TypeVar("T")
 PLACING = 60.0  #: the seconds that Ray has to find a worker its place
 _OPTIONS = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
 _SAME = "Install the same Python and Fanfold on every node."
+
+
+class _Setting(NamedTuple):
+    """What each worker's process starts with."""
+
+    flags: list[str]
+    modules: Any  #: in Ray's object store
+    variables: dict[str, str]
+    folder: str
+    shared_storage: bool | None
+    home: str | None  #: the id of the driver's node
 
 
 class Cluster:
@@ -49,7 +59,11 @@ class Cluster:
         self._free -= context.shared.get(Cluster, 0)  # Ray may not have counted another spread's
         self._actor = ray.remote(Relay)
         variables = worker_environment() | {TAG_VARIABLE: self.tag}
-        self._setting = (python_flags(), ray.put(modules), variables, os.getcwd())
+        is_client = ray.util.client.ray.is_connected()  # then the driver is on no node
+        home = None if is_client else ray.get_runtime_context().get_node_id()
+        self._setting = _Setting(
+            python_flags(), ray.put(modules), variables, os.getcwd(), self.shared_storage, home
+        )
         self._children: dict[int, _FarChild] = {}
         self._turns = itertools.count()
 
@@ -79,20 +93,8 @@ class Cluster:
         actor = self._actor.options(
             resources=needs, max_concurrency=8, scheduling_strategy="SPREAD", **options
         ).remote()
-        self._children[index] = _FarChild(self._ray, actor, self._setting, self.shared_storage)
+        self._children[index] = _FarChild(self._ray, actor, self._setting)
         return self._children[index]
-
-    def check_outputs(self, paths: Iterable[Path]) -> None:
-        """Refuse files that would be left on the disks of other nodes."""
-        here = self._ray.get_runtime_context().get_node_id()
-        local = sorted(filter(Path.is_absolute, paths))  # the others are URLs
-        far = [child.name for child in self._children.values() if child.node != here]
-        if local and far and not self.shared_storage:
-            raise UsageError(
-                f"A worker on {far[0]} would write its part, such as {local[0]}, on that node's "
-                "own disk. If all nodes share that folder, give spread shared_storage=True. "
-                "If not, write to an object store's URL, or save after the spread."
-            )
 
     def call(self, job: Callable[[], T]) -> Callable[[], T | None]:
         """See `Outposts.call`."""
@@ -111,9 +113,9 @@ def _room(ray: Any, needs: Mapping[str, float]) -> float:
 class _FarChild:
     """A `Child` that an actor holds. One call at a time goes each way, so messages keep order."""
 
-    def __init__(self, ray: Any, actor: Any, setting: Sequence[Any], shared: bool | None) -> None:
-        self._ray, self._actor, self._setting, self._shared = ray, actor, setting, shared
-        self.name = self.node = ""
+    def __init__(self, ray: Any, actor: Any, setting: _Setting) -> None:
+        self._ray, self._actor, self._setting = ray, actor, setting
+        self.name = ""
         self._greeting = actor.greet.remote()
         self._started, self._over = threading.Event(), threading.Event()
         self._messages: deque[list[Any]] = deque()
@@ -138,7 +140,7 @@ class _FarChild:
 
     def _start(self) -> None:
         try:
-            theirs, self.name, self.node = self._get(self._greeting, PLACING)
+            theirs, self.name, node = self._get(self._greeting, PLACING)
         except TimeoutError:
             raise WorkerError(
                 f"Ray found no place for a worker in {PLACING:.0f} s, as other work holds what it "
@@ -149,11 +151,14 @@ class _FarChild:
             raise
         if theirs != versions():
             raise WorkerError(f"Node {self.name} has {theirs}, and this is {versions()}. {_SAME}")
-        there = self._get(self._actor.start.remote(*self._setting))
+        flags, modules, variables, folder, shared, home = self._setting
+        if node != home and not shared:
+            variables = variables | {OWN_DISK_VARIABLE: self.name}
+        there = self._get(self._actor.start.remote(flags, modules, variables, folder))
         self._started.set()
-        if self._shared and not there:
+        if shared and not there:
             raise WorkerError(
-                f"Node {self.name} has no folder {self._setting[-1]}. With shared_storage=True, "
+                f"Node {self.name} has no folder {folder}. With shared_storage=True, "
                 "run from a folder that every node has at the same path."
             )
 
