@@ -23,6 +23,7 @@ class Pace:
     def __init__(self) -> None:
         _keep_block_memory()
         self.largest = LARGEST
+        self.seconds = SECONDS  #: raised where a block costs more to send
         self.least_rows = 1  #: a step that works on many rows at once may raise this
         self.row_bytes = 64  #: as the source last saw
         self._size = LARGEST
@@ -40,5 +41,5 @@ class Pace:
     def observe(self, weight: int, seconds: float) -> None:
         """Learn from a finished block of `weight` bytes."""
         if weight:
-            fitting = int(weight * SECONDS / max(seconds, 1e-9))
+            fitting = int(weight * self.seconds / max(seconds, 1e-9))
             self._size = min(fitting, max(self._size, weight * _GROWTH))

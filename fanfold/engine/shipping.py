@@ -25,6 +25,7 @@ import msgspec
 
 from fanfold.engine import sentinels
 from fanfold.engine.errors import Error, WorkerError, summary
+from fanfold.engine.staging import TAG_VARIABLE
 from fanfold.engine.unsendable import find_unsendable
 
 _CACHED = type(functools.lru_cache(len))
@@ -84,9 +85,14 @@ def loads(parts: Sequence[bytes]) -> Any:
     try:
         value, sent = unpickler.load(), unpickler.load()
     except Exception as error:
+        remedy = (
+            'Keep it out of the rows and of what the factory captures, or use executor="thread"'
+        )
+        if isinstance(error, ImportError) and TAG_VARIABLE in os.environ:
+            remedy = f"Node {os.uname().nodename} lacks it: install your packages on every node"
         raise WorkerError(
             f"Something that was sent between processes can't be rebuilt ({summary(error)}). "
-            'Keep it out of the rows and of what the factory captures, or use executor="thread".'
+            f"{remedy}."
         ) from error
     for token, cls in sent.items():
         _classes.setdefault(token, cls)

@@ -27,6 +27,7 @@ from fanfold.engine.staging import TAG_VARIABLE
 
 T = TypeVar("T")
 PLACING = 60.0  #: the seconds that Ray has to find a worker its place
+_SECONDS = 0.25  # of user code in a block: each call through Ray costs both ends milliseconds
 _OPTIONS = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
 _SAME = "Install the same Python and Fanfold on every node."
 
@@ -50,6 +51,7 @@ class Cluster:
         self.shared_storage = spec.shared_storage
         self.tag = os.urandom(4).hex()  #: in the names of the workers' private folders
         self._needs, self._context = dict(spec.resources or {}), context
+        context.pace.seconds = _SECONDS
         modules = neighbours.gather()
         self._ray = ray = context.cleanup.enter_context(connected(cpus, context))
         each = self._needs | {"CPU": self._needs.get("CPU") or 1}
@@ -57,7 +59,9 @@ class Cluster:
         self._check_room(self.count)
         self._free = int(ray.available_resources().get("CPU", 0))
         self._free -= context.shared.get(Cluster, 0)  # Ray may not have counted another spread's
-        self._actor = ray.remote(Relay)
+        self._actor = ray.remote(
+            max_concurrency=8, scheduling_strategy="SPREAD", enable_task_events=False
+        )(Relay)
         variables = worker_environment() | {TAG_VARIABLE: self.tag}
         is_client = ray.util.client.ray.is_connected()  # then the driver is on no node
         home = None if is_client else ray.get_runtime_context().get_node_id()
@@ -90,9 +94,7 @@ class Cluster:
             self._free -= 1
             self._context.shared[Cluster] = self._context.shared.get(Cluster, 0) + needs["CPU"]
         options = {option: needs.pop(name) for name, option in _OPTIONS.items() if name in needs}
-        actor = self._actor.options(
-            resources=needs, max_concurrency=8, scheduling_strategy="SPREAD", **options
-        ).remote()
+        actor = self._actor.options(resources=needs, **options).remote()
         self._children[index] = _FarChild(self._ray, actor, self._setting)
         return self._children[index]
 

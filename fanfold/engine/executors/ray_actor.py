@@ -22,7 +22,8 @@ from fanfold.engine.executors.neighbours import Modules, unpack
 from fanfold.engine.executors.spawn import Child
 from fanfold.engine.staging import PrivateFolder
 
-_BATCH = 4 << 20  # bytes of messages, after which one answer takes no more
+_BATCH = 8 << 20  # bytes of messages, after which one answer takes no more
+_LINGER = 5  # ms that a block's rows wait for the word that it is done, to spare that a call
 
 
 def versions() -> str:
@@ -71,10 +72,12 @@ class Relay:
         messages: list[list[pickle.PickleBuffer]] = []
         size = 0
         with suppress(EOFError, OSError):
-            while not messages or (size < _BATCH and self._ready.poll(0)):
+            while size < _BATCH:
                 parts = self._child.receive()
                 size += sum(map(len, parts))
                 messages.append(outside(parts))
+                if not self._ready.poll(_LINGER if len(messages) == 1 else 0):
+                    break
         return messages
 
     def call(self, job: bytes) -> Any:
