@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import types
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,9 +77,10 @@ def test_a_private_ray_is_started_and_stopped(monkeypatch):
     assert set(Path("/tmp").glob(".fanfold-tmp-*/session_latest")) <= before
 
 
-def test_an_address_where_no_ray_answers(monkeypatch):
-    monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{servers.free_port()}")
-    with pytest.raises(ff.WorkerError, match="No Ray answers at RAY_ADDRESS"):
+@pytest.mark.parametrize("scheme", ["", "ray://", "http://"])
+def test_an_address_that_cant_be_joined(monkeypatch, scheme):
+    monkeypatch.setenv("RAY_ADDRESS", f"{scheme}127.0.0.1:{servers.free_port()}")
+    with pytest.raises(ff.WorkerError, match="Run on a node" if scheme else "No Ray answers at"):
         numbers(1).spread(lambda p: p, executor="ray").go()
 
 
@@ -173,6 +175,14 @@ def test_resources_that_no_node_has(on_ray):
     for options in ({"resources": {"GPU": 1}}, {"resources": {"CPU": 2}}, {**FAR, "workers": 3}):
         with pytest.raises(ff.WorkerError, match="The cluster has room for"):
             numbers(1).spread(lambda p: p, **options).go()
+
+
+def test_a_package_that_a_node_lacks(on_ray, monkeypatch):
+    package = types.ModuleType("only_here")
+    exec("def worker(p): return p", vars(package))
+    monkeypatch.setitem(sys.modules, "only_here", package)
+    with pytest.raises(ff.WorkerError, match="only_here.*install your packages on every node"):
+        numbers(1).spread(package.worker, workers=1).go()
 
 
 def test_files_are_not_left_on_other_nodes_disks(on_ray):

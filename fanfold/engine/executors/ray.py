@@ -41,7 +41,7 @@ class _Setting(NamedTuple):
     variables: dict[str, str]
     folder: str
     shared_storage: bool | None
-    home: str | None  #: the id of the driver's node
+    home: str  #: the id of the driver's node
 
 
 class Cluster:
@@ -64,8 +64,7 @@ class Cluster:
             max_concurrency=8, scheduling_strategy="SPREAD", enable_task_events=False
         )(Relay)
         variables = worker_environment() | {TAG_VARIABLE: self.tag}
-        is_client = ray.util.client.ray.is_connected()  # then the driver is on no node
-        home = None if is_client else ray.get_runtime_context().get_node_id()
+        home = ray.get_runtime_context().get_node_id()
         stored = cache(partial(ray.put, modules))
         self._setting = _Setting(
             python_flags(), stored, variables, os.getcwd(), self.shared_storage, home

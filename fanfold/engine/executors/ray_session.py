@@ -22,6 +22,7 @@ _PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED":
 #: Ray's handler would print a stack for the SIGTERM with which a run ends in good order.
 _CALM = {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
 _STORE_EACH = 64 << 20  # bytes of a private object store for each CPU
+_ON_A_NODE = "Run on a node of the cluster, with the head's address, such as 10.0.0.1:6379."
 
 _lock = threading.Lock()
 _users = 0
@@ -33,6 +34,8 @@ def connected(cpus: int, context: Context) -> Iterator[Any]:
     """The `ray` module, connected. A connection that we make ends with the last run to use it."""
     global _users, _ours
     ray = need("ray", "ray")
+    if ray.util.client.ray.is_connected():
+        raise WorkerError(f"This program has joined Ray through Ray Client. {_ON_A_NODE}")
     try:
         with _lock:
             _users += 1
@@ -105,7 +108,9 @@ def _address(ray: Any) -> str | None:
     named = os.environ.get("RAY_ADDRESS")
     if named == "local":
         return None
-    if named and (":" not in named or "://" in named or _listens(named)):
+    if named and "://" in named:
+        raise WorkerError(f"RAY_ADDRESS is a URL, for Ray Client or Ray Jobs. {_ON_A_NODE}")
+    if named and (":" not in named or _listens(named)):
         return named
     if named:  # Ray itself would try for minutes
         raise WorkerError(
