@@ -233,7 +233,8 @@ def test_workers_read_an_object_store(on_ray, s3):
     assert int(Path("fetched").read_text()) > 0
 
 
-def test_ctrl_c_leaves_no_actor_and_neighbours_travel(on_ray, out):
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_actor_and_neighbours_travel(on_ray, out, sent):
     Path("job/tools").mkdir(parents=True)
     Path("job/tools/__init__.py").touch()
     Path("job/tools/late.py").write_text("WORD = 'aborted'")
@@ -261,6 +262,7 @@ def test_ctrl_c_leaves_no_actor_and_neighbours_travel(on_ray, out):
         [sys.executable, script(code, "job/job.py")],
         env=environment(),
         stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as job:
@@ -268,8 +270,10 @@ def test_ctrl_c_leaves_no_actor_and_neighbours_travel(on_ray, out):
             wait_for(lambda: Path("ready").exists() or job.poll() is not None, 90)
             assert len(workers()) == 2  # the actor and its process
         finally:
-            job.send_signal(signal.SIGINT)
-        assert (job.communicate(timeout=30)[0], job.returncode) == ("aborted\n", -signal.SIGINT)
+            job.send_signal(sent)
+        printed, errors = job.communicate(timeout=30)
+    assert (printed, job.returncode) == ("aborted\n", -sent), errors
+    assert errors.endswith("KeyboardInterrupt\n") if sent == signal.SIGINT else not errors
     faults.assert_untouched()
 
 

@@ -12,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from fanfold.engine.context import OWN_DISK_VARIABLE, POLL, Context
@@ -37,7 +37,7 @@ class _Setting(NamedTuple):
     """What each worker's process starts with."""
 
     flags: list[str]
-    modules: Callable[[], Any]  #: gives their place in Ray's object store
+    modules: Any  #: in Ray's object store
     variables: dict[str, str]
     folder: str
     shared_storage: bool | None
@@ -65,9 +65,8 @@ class Cluster:
         )(Relay)
         variables = worker_environment() | {TAG_VARIABLE: self.tag}
         home = ray.get_runtime_context().get_node_id()
-        stored = cache(partial(ray.put, modules))
         self._setting = _Setting(
-            python_flags(), stored, variables, os.getcwd(), self.shared_storage, home
+            python_flags(), ray.put(modules), variables, os.getcwd(), self.shared_storage, home
         )
         self._children: dict[int, _FarChild] = {}
         self._turns = itertools.count()
@@ -97,10 +96,9 @@ class Cluster:
         options = {option: needs.pop(name) for name, option in _OPTIONS.items() if name in needs}
         actor = self._actor.options(resources=needs, **options).remote()
         self._children[index] = _FarChild(self._ray, actor, self._setting)
-        if index == self.count - 1:  # Ray's late imports, now: the driver would only be waiting
-            self._setting.modules()
+        if index == self.count - 1:  # `ray.shutdown` imports this: better while the actors start
             with suppress(ImportError):
-                importlib.import_module("ray.dag")  # for `ray.shutdown`
+                importlib.import_module("ray.dag")
         return self._children[index]
 
     def call(self, job: Callable[[], T]) -> Callable[[], T | None]:
@@ -161,7 +159,7 @@ class _FarChild:
         flags, modules, variables, folder, shared, home = self._setting
         if node != home and not shared:
             variables = variables | {OWN_DISK_VARIABLE: self.name}
-        there = self._get(self._actor.start.remote(flags, modules(), variables, folder))
+        there = self._get(self._actor.start.remote(flags, modules, variables, folder))
         self._started.set()
         if shared and not there:
             raise WorkerError(

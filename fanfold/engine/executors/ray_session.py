@@ -19,8 +19,6 @@ from fanfold.engine.staging import PrivateFolder
 #: For a private Ray: it listens on loopback only, and reports to nobody. Ray reads the first
 #: when it is imported, and its processes read both.
 _PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-#: Ray's handler would print a stack for the SIGTERM with which a run ends in good order.
-_CALM = {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
 _STORE_EACH = 64 << 20  # bytes of a private object store for each CPU
 _ON_A_NODE = "Run on a node of the cluster, with the head's address, such as 10.0.0.1:6379."
 
@@ -66,7 +64,9 @@ class _Connection:
             try:
                 options = {"address": self._address} if self._address else self._private(stack)
                 stack.callback(self._ray.shutdown)
-                with _variables(_CALM if self._address else _CALM | _PRIVATE):
+                # Ray's handler would print a stack for the SIGTERM that ends a run in good order.
+                self._override(stack, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True)
+                with _variables({} if self._address else _PRIVATE):
                     self._ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
             except Exception as error:
                 self._outcome.put(error)
@@ -74,12 +74,16 @@ class _Connection:
                 self._outcome.put(None)
                 self._done.wait()
 
+    def _override(self, stack: ExitStack, name: str, value: bool) -> None:
+        """Change a setting that Ray took from the environment when it was imported."""
+        constants = self._ray._private.ray_constants
+        stack.callback(setattr, constants, name, getattr(constants, name))
+        setattr(constants, name, value)
+
     def _private(self, stack: ExitStack) -> dict[str, Any]:
         folder = PrivateFolder(Path("/tmp"))  # TMPDIR may be too long for Ray's sockets
         stack.callback(folder.remove)
-        constants = self._ray._private.ray_constants
-        stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
-        constants.ENABLE_RAY_CLUSTER = False
+        self._override(stack, "ENABLE_RAY_CLUSTER", False)
         return {
             "address": "local",
             "num_cpus": self._cpus,
