@@ -48,7 +48,8 @@ def ray_processes():
     for process in psutil.process_iter():  # those of this namespace
         with suppress(psutil.Error):
             names += [" ".join(process.cmdline())] * (process.pid != os.getpid())
-    return [name for name in names if "ray::" in name or "/ray/" in name or "child import" in name]
+    signs = ("ray::", "-packages/ray/", "child import")
+    return [name for name in names if any(sign in name for sign in signs)]
 
 
 def workers():
