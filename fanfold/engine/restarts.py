@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,9 +31,12 @@ from fanfold.engine.messages import (
     Reply,
     Start,
 )
+from fanfold.engine.shipping import dumps
 from fanfold.engine.source import Block
 
-_HELD = 32  # parcels of one block: more go on, as `inject` may never end
+_HELD = 32  # parcels of one block, of any size
+# After those, as `inject` may never end, parcels are held only within both of these:
+_MORE_BYTES, _MORE_SECONDS = 8 << 20, 5.0
 _SPILLED = (
     "It can't be replaced, as its block had made too many rows to hold back, and some have been "
     "passed on. Make fewer rows of each row, or set a smaller block_size."
@@ -61,6 +65,7 @@ class RestartingLink(Link):
         self._unanswered: deque[Order] = deque()
         self._bound: Bound | None = None
         self._held: list[Parcel] = []
+        self._room, self._until = 0, 0.0  # for parcels beyond `_HELD`
         self._notes: list[str] = []
         self._rows, self._busy = 0, 0.0  # of all blocks that are done
         self._opened = self._spilled = self._halted = self._finished = False
@@ -90,7 +95,7 @@ class RestartingLink(Link):
             if reply.ledger.late_sinks or reply.ledger.results:
                 return [Failed(UsageError(_LATE_SINK))]
             self._held.append(reply)
-            self._spilled = self._spilled or len(self._held) > _HELD
+            self._spilled = self._spilled or not self._may_hold(reply)
             return self._release() if self._spilled else []
         if isinstance(reply, Bound):
             again, self._bound = self._bound is not None, self._bound or reply
@@ -108,6 +113,17 @@ class RestartingLink(Link):
         if self._unanswered and isinstance(order := self._unanswered.popleft(), Parcel):
             self._rows += len(order.batch)
         return replies
+
+    def _may_hold(self, parcel: Parcel) -> bool:
+        """`exchange` may make a small parcel of every row, so their number says little."""
+        if len(self._held) <= _HELD:
+            self._room, self._until = _MORE_BYTES, time.monotonic() + _MORE_SECONDS
+            return True
+        try:
+            self._room -= sum(map(len, dumps(parcel)))
+        except WorkerError:  # a thread's rows need not pickle
+            return False
+        return self._room > 0 and time.monotonic() < self._until
 
     def _release(self) -> list[Reply]:
         held, self._held = self._held, []

@@ -73,7 +73,9 @@ def test_a_row_that_always_kills_uses_up_the_restarts():
     assert (Path("tries").read_text(), Path("out.jsonl").read_text()) == ("xxx", "old")
 
 
-def test_a_block_whose_rows_have_gone_on_is_not_run_again():
+@pytest.mark.parametrize("limit", ["_MORE_BYTES", "_MORE_SECONDS"])
+def test_a_block_whose_rows_have_gone_on_is_not_run_again(monkeypatch, limit):
+    monkeypatch.setattr(f"fanfold.engine.restarts.{limit}", 0)
     got = []
 
     def endless(row):
@@ -90,6 +92,17 @@ def test_a_block_whose_rows_have_gone_on_is_not_run_again():
     with pytest.raises(ff.WorkerError, match="can't be replaced.*too many rows"):
         numbers(1).spread(lambda p: p.inject(endless), workers=1, restarts=1).save(sink).go()
     assert got == list(range(len(got)))
+
+
+def test_a_block_that_makes_many_small_parcels_runs_again():
+    def twice(row):
+        if row["n"] == 100:
+            die_once("late")
+        return ff.rows([row, row])
+
+    source = ff.rows([{"n": n} for n in range(120)], block_size=120)
+    rows = source.spread(lambda p: p.exchange(twice), workers=1, restarts=1).to_list()
+    assert ([row["n"] for row in rows], deaths()) == (sorted([*range(120)] * 2), 1)
 
 
 def test_a_death_after_a_limit_or_after_the_last_row_loses_nothing():
