@@ -33,5 +33,5 @@ def test_ray_loads_only_when_it_is_asked_for():
 
 def test_without_ray_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(ff.UsageError, match=r"\.\[ray\]"):
+    with pytest.raises(ff.UsageError, match=r"fanfold\[ray\]"):
         numbers(1).spread(lambda p: p, executor="ray").go()
