@@ -100,6 +100,8 @@ class Flow:
                 runs[-1].append(node)
         direct = bool(self.pools) and not self.pools[0].spec.by and _portable(runs[0]) == runs[0]
         if self.reading.parallel and not direct and context.seat is None and not context.in_worker:
+            if not self.pools:
+                context.pace.widen()
             threads = Spread(tuple, min(usable_cpus(), _THREADS), executor="thread", hidden=True)
             self.pools.insert(0, Pool(threads, context))
             runs.insert(0, [])

@@ -3,6 +3,7 @@
 from functools import cache
 
 LARGEST = 3 << 20  # bytes: Polars' fixed cost for a block is then a few percent
+_WIDE = 8 << 20
 SECONDS = 0.05  # of user code in a block
 _GROWTH = 8
 
@@ -33,6 +34,13 @@ class Pace:
         """The bytes to put in the next block. A block holds at least one record."""
         least = self.least_rows * self.row_bytes if self.least_rows > 1 else 1
         return min(max(self._size, least), self.largest)
+
+    def widen(self) -> None:
+        """For threads, which take turns at a block's fixed cost. A source's own limit stays."""
+        if self.largest == LARGEST:
+            self.largest = _WIDE
+        if self._size == LARGEST:
+            self._size = _WIDE
 
     def start_small(self) -> None:
         """Begin with one record, as nobody knows yet how slow a row is."""

@@ -5,13 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any
 
 from fanfold.engine.batch import EMPTY, Batch, Row
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SinkError, blame, summary
-from fanfold.engine.ledger import Ledger, Parcel, Tally, compact, upto
+from fanfold.engine.ledger import Ledger, Parcel, Tally, upto
 from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Destination, Writer
 from fanfold.engine.step import Step
@@ -146,11 +145,3 @@ class Encode(Step):
         result.encoded = encoded
         ledger.tallies.append(Tally(self.name, seconds=time.perf_counter() - started, shared=True))
         return result
-
-
-def for_travel(parcel: Parcel) -> Parcel:
-    """Make a parcel of only bytes arrive without Polars."""
-    batch = parcel.batch
-    if batch.encoded and not batch.data:
-        batch.origin = replace(batch.origin, order=compact(batch.origin.order))
-    return parcel

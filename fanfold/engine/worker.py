@@ -28,7 +28,6 @@ from fanfold.engine.messages import (
     Start,
 )
 from fanfold.engine.plan import steps_of
-from fanfold.engine.save import for_travel
 from fanfold.engine.stats import WorkerStats
 
 
@@ -141,7 +140,7 @@ class _Worker:
             read = (tally for tally in parcel.ledger.tallies if tally.step == source)
             self._stats.rows += sum(len(tally.entered) for tally in read)
             self._stats.busy += time.perf_counter() - started
-            self._send(for_travel(parcel))
+            self._send(parcel)
             started = time.perf_counter()
             if self._halted.is_set():
                 break

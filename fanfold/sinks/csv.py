@@ -97,7 +97,7 @@ class _CsvWriter(FileWriter):
             if names == self._names
             else self._encoder.realign(bulk.data, names, self._names)
         )
-        self.file.write(data)
+        self.put_bytes(data)
         size = len(data)
         if (
             self._segments

@@ -59,13 +59,13 @@ class Json(FileSink):
 
 class _LinesWriter(FileWriter):
     def put(self, batch: Batch, encoded: Bulk | None) -> None:
-        self.file.write((encoded or _encode_lines(batch)).data)
+        self.put_bytes((encoded or _encode_lines(batch)).data)
 
 
 class _ArrayWriter(FileWriter):
     def put(self, batch: Batch, encoded: Bulk | None) -> None:
         self.file.write(b",\n" if self.rows else b"[\n")
-        self.file.write((encoded or _encode_items(batch)).data)
+        self.put_bytes((encoded or _encode_items(batch)).data)
 
     def end(self) -> None:
         self.file.write(b"\n]\n" if self.rows else b"[]\n")

@@ -18,7 +18,7 @@ from fanfold.engine.context import Context, Settings
 from fanfold.engine.errors import Stopped, WorkerError, brief
 from fanfold.engine.executors.channel import Channel
 from fanfold.engine.executors.echo import Habits, stop_forwarding
-from fanfold.engine.ledger import Parcel, Rejected
+from fanfold.engine.ledger import Parcel, Rejected, compact
 from fanfold.engine.messages import Build
 from fanfold.engine.shipping import dumps, loads, travels
 from fanfold.engine.signals import die_of
@@ -80,6 +80,9 @@ class _Parent:
         return order
 
     def send(self, reply: object) -> None:
+        if isinstance(reply, Parcel) and (batch := reply.batch).encoded and not batch.data:
+            # A parcel of only bytes then arrives without Polars.
+            batch.origin = replace(batch.origin, order=compact(batch.origin.order))
         try:
             parts = dumps(reply)
         except WorkerError:
