@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _MAGIC = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda", b"(\xb5")
 _SAMPLE = 1 << 14
-_DENSE = 40  # bytes a quote, below which one pattern for the block beats a look at each quote
+_DENSE = 80  # bytes a quoted cell, below which one pattern for the block beats a look at each
 _last_multiline = [0]  # the column to try first
 
 
@@ -62,7 +62,8 @@ def _well_formed(data: bytes, dialect: Dialect, frame: polars.DataFrame) -> bool
     cells: list[bytes] = []
     if quote and quote in data:
         s, q = (f"\\x{ord(sign):02x}" for sign in (dialect.separator, quote))
-        if data.count(quote, 0, _SAMPLE) * _DENSE > min(len(data), _SAMPLE):
+        openings = data.count(dialect.separator.encode() + quote, 0, _SAMPLE)
+        if openings * _DENSE > min(len(data), _SAMPLE):
             cell = f"(?:[^{q}{s}\\r\\n]*|{q}(?:[^{q}]|{q}{q})*{q})"
             # For thousands of cells this pattern is too large, and Polars raises.
             block = f"\\A(?:{cell}(?:{s}{cell}){{{frame.width - 1}}}\\r?\\n)*\\z"

@@ -126,9 +126,11 @@ def boundary(dialect: Dialect, data: bytes, start: int, stop: int, final: bool, 
     if not first and dialect.escape is None:
         end = stop
         for _ in range(_TRIES):
-            if end > start and _outside_quotes(dialect, data, start, end):
+            if end == start:
+                break
+            if (opening := _doubt(dialect, data, start, end)) is None:
                 return end
-            end = last_line_end(data, start, max(start, end - 1))
+            end = last_line_end(data, start, opening)
     text, end = data[start:stop].decode("utf-8", "surrogateescape"), 0
     for record in records(text, dialect, final=final):
         end = record.end
@@ -137,36 +139,31 @@ def boundary(dialect: Dialect, data: bytes, start: int, stop: int, final: bool, 
     return start + len(text[:end].encode("utf-8", "surrogateescape"))
 
 
-def _outside_quotes(dialect: Dialect, data: bytes, start: int, at: int) -> bool:
-    """Whether the quotes nearest to a line's start prove that no cell runs over it.
+def _doubt(dialect: Dialect, data: bytes, start: int, at: int) -> int | None:
+    """Where a cell that runs over this line's start would open. None if the quotes rule one out.
 
     Inside a cell, quotes come in pairs. So if one does run over, the nearest odd run of quotes
     before opens it, at a cell's start; and the nearest after closes it, at a cell's end.
     """
     if dialect.quote is None:
-        return True
+        return None
     quote, separator = dialect.quote.encode(), dialect.separator.encode()
-    run = re.compile(re.escape(quote) + b"+")
-    end = at
-    for _ in range(_TRIES):
-        end = data.rfind(quote, start, end) + 1
+    opening = at
+    while True:
+        end = data.rfind(quote, start, opening) + 1
         if not end:
-            return True
+            return None
         head = data[max(start, end - 64) : end]
         before = head.rstrip(quote)
+        opening = end - len(head) + len(before)
         if not before:
             break
-        if (len(head) - len(before)) % 2:
+        if (end - opening) % 2:
             if not before.endswith((separator, b"\r", b"\n", *[b" "] * dialect.spaced)):
-                return True
+                return None
             break
-        end -= len(head) - len(before)
-    for _ in range(_TRIES):
-        found = data.find(quote, at)
-        match = run.match(data, found) if found >= 0 else None
-        if match is None or match.end() + len(separator) > len(data):
-            return False
-        at = match.end()
-        if (at - found) % 2:
-            return not data.startswith((separator, b"\r", b"\n"), at)
-    return False
+    q = re.escape(quote)
+    closing = re.compile(b"(?:[^%b]++|%b%b)*+%b" % (q, q, q, q)).match(data, at)
+    if closing is None or closing.end() + len(separator) > len(data):
+        return opening
+    return opening if data.startswith((separator, b"\r", b"\n"), closing.end()) else None
