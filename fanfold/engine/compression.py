@@ -43,7 +43,9 @@ def is_cut(name: str, head: bytes) -> bool:
 
 def through(file: IO[bytes], compression: str, mode: str) -> Any:
     """Compress into `file`, or decompress from it. Closing the result leaves `file` open."""
-    module = importlib.import_module(_FORMATS[compression][0])
+    name = _FORMATS[compression][0]
+    # zlib-ng reads three times as fast, but the bytes that it writes depend on each write's size.
+    module = importlib.import_module("zlib_ng.gzip_ng" if (name, mode) == ("gzip", "rb") else name)
     if compression == ".gz":  # with no name or time, so that equal rows give equal bytes
         return module.GzipFile("", mode, 6, file, mtime=0)
     return module.open(file, mode)

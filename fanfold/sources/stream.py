@@ -96,6 +96,11 @@ class _Raw(io.RawIOBase):
         at = self._seekable.tell() - len(self.ahead) + skip
         return os.pread(self._seekable.fileno(), _LEAST // 4, at).find(b"\n") + 1
 
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
     def read(self, size: int = -1) -> bytes:
         if self.ahead:
             data, self.ahead = self.ahead[:size], self.ahead[size:]

@@ -119,3 +119,13 @@ def test_a_value_with_no_text_names_its_row(path, value):
 def test_a_text_stream():
     ff.rows([{"a": "é"}]).save(out := io.StringIO()).go()
     assert out.getvalue() == "a\né\n"
+
+
+@pytest.mark.parametrize("extension", ["gz", "bz2", "xz", "zst"])
+def test_compressed_bytes_do_not_depend_on_the_block_size(extension):
+    Path("in.csv").write_text("n,text\n" + "".join(f"{n},a{n**3 % 9973}\n" for n in range(60_000)))
+    outputs = set()
+    for size in (3000, 70_000, None):
+        ff.csv("in.csv", block_size=size).save(f"out.csv.{extension}").go()
+        outputs.add(Path(f"out.csv.{extension}").read_bytes())
+    assert len(outputs) == 1
