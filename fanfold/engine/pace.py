@@ -3,7 +3,7 @@
 from functools import cache
 
 LARGEST = 3 << 20  # bytes: Polars' fixed cost for a block is then a few percent
-_WIDE = 8 << 20
+_WIDE = 7 << 20
 SECONDS = 0.05  # of user code in a block
 _GROWTH = 8
 
