@@ -119,9 +119,11 @@ def redact(text: str) -> str:
     'no reply from https://ann:***@host/a?key=***'
     >>> redact("host=db password=secret")
     'host=db password=***'
+    >>> redact("BEARER 0123456789 was refused")
+    'BEARER *** was refused'
     """
-    if "=" in text or ":" in text or "earer " in text:
-        text = _NAMED_SECRET.sub(r"\1***", text)
+    if "=" in text or "':" in text or '":' in text or "bearer " in text.lower():
+        text = _NAMED_SECRET.sub(r"\1***", text)  # 10 µs, so only where it can match
     if "://" not in text:
         return text
     text = _URL_TOKEN.sub(r"\1***@", _URL_PASSWORD.sub(r"\1:***@", text))
@@ -165,8 +167,8 @@ def _cause(error: BaseException) -> BaseException | None:
 def user_traceback(error: BaseException, causes: int = 3) -> str:
     """An exception's traceback, without Fanfold's own frames."""
     frames = traceback.walk_tb(error.__traceback__)
-    every = ((f.f_code.co_filename, line, f.f_code.co_name) for f, line in frames)
-    places = tuple(place for place in every if not _is_ours(place[0]))
+    every = [(f.f_code.co_filename, line, f.f_code.co_name) for f, line in frames]
+    places = tuple([place for place in every if not _is_ours(place[0])])
     if places not in _stacks:  # formatting costs 100 µs, and rows tend to fail in one place
         if len(_stacks) > 256:
             _stacks.clear()

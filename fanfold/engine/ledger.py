@@ -47,6 +47,18 @@ class Rejected:
     batch: Batch
     verdicts: Column  #: a Reject for each row
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain tuples pickle several times as fast as named ones."""
+        fields = self.step, self.category, self.batch
+        if isinstance(self.verdicts, Repeat):
+            return Rejected, (*fields, self.verdicts)
+        return _unpacked, (*fields, [(v.reason, v.exception, v.raw) for v in self.verdicts])
+
+
+def _unpacked(step: str, category: Category, batch: Batch, texts: list[Any]) -> Rejected:
+    verdicts = [Reject(reason, category, exception, raw) for reason, exception, raw in texts]
+    return Rejected(step, category, batch, verdicts)
+
 
 @dataclass
 class Ledger:

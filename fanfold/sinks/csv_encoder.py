@@ -42,7 +42,7 @@ class CsvEncoder:
     spreadsheet_safe: bool
 
     def __call__(self, batch: Batch, names: tuple[str, ...] | None = None) -> Chunk:
-        names = self.columns or names or batch.names
+        names = self.columns or names or tuple(batch.columns or batch.names)
         return Chunk(names, Bulk(each_row_blamed(batch, lambda rows: self._encode(rows, names))))
 
     def header(self, names: Sequence[str]) -> bytes:
@@ -78,7 +78,7 @@ class CsvEncoder:
         special = self._special.search
         quoted = [
             ['"' + t.replace('"', '""') + '"' if special(t) else t for t in texts]
-            if special("".join(texts))
+            if any(map("".join(texts).__contains__, f'"\r\n{self.separator}'))
             else texts
             for texts in columns
         ]
