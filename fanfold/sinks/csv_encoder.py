@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fanfold.engine import columns as cols
@@ -70,15 +69,12 @@ class CsvEncoder:
             return list(map(_defused, values))
         return values if set(map(type, values)) == {str} else list(map(cell_text, values))
 
-    @cached_property
-    def _special(self) -> re.Pattern[str]:
-        return re.compile(f'["\r\n{re.escape(self.separator)}]')
-
     def _plain(self, columns: list[Sequence[str]], count: int) -> bytes:
-        special = self._special.search
+        signs = f'"\r\n{self.separator}'
+        special = re.compile(f"[{re.escape(signs)}]").search
         quoted = [
             ['"' + t.replace('"', '""') + '"' if special(t) else t for t in texts]
-            if any(map("".join(texts).__contains__, f'"\r\n{self.separator}'))
+            if any(map("".join(texts).__contains__, signs))
             else texts
             for texts in columns
         ]

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import io
 import threading
-from typing import IO, Any
+from typing import IO
+
+from fanfold.sources.reader import Reader
 
 _turn = threading.RLock()
 
 
-class Cursor(io.RawIOBase):
+class Cursor(Reader):
     """Reads a file that can seek. Closing it leaves the file open."""
 
     def __init__(self, file: IO[bytes], position: int) -> None:
         self._file, self._position = file, position
-
-    def readable(self) -> bool:
-        return True
 
     def seekable(self) -> bool:
         return True
@@ -35,9 +34,3 @@ class Cursor(io.RawIOBase):
             data = self._file.read(-1 if size is None else size)
         self._position += len(data)
         return data
-
-    def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")
-        data = self.read(len(view))
-        view[: len(data)] = data
-        return len(data)

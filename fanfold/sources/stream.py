@@ -16,6 +16,7 @@ from fanfold.engine.compression import compression_of, extensions, through
 from fanfold.engine.context import POLL, Context
 from fanfold.engine.errors import SourceError, UsageError
 from fanfold.sources.inputs import Input
+from fanfold.sources.reader import Reader
 
 LONGEST = 64 << 20  #: the bytes in one line, or in one quoted cell
 _LEAST = 1 << 16
@@ -67,7 +68,7 @@ def last_line_end(data: bytes, start: int, stop: int) -> int:
     return max(end, data.rfind(b"\r", end, stop) + 1)
 
 
-class _Raw(io.RawIOBase):
+class _Raw(Reader):
     """Counts the bytes read, and never blocks for long on a pipe."""
 
     def __init__(self, file: IO[bytes], context: Context) -> None:
@@ -83,9 +84,6 @@ class _Raw(io.RawIOBase):
         self._buffered = raw is not file  # what it holds already is hidden from `poll`
         self.ahead = b""
 
-    def readable(self) -> bool:
-        return True
-
     def ready(self, seconds: float) -> bool:
         return self._poll is None or bool(self._poll.poll(seconds * 1000))
 
@@ -95,11 +93,6 @@ class _Raw(io.RawIOBase):
             return 0
         at = self._seekable.tell() - len(self.ahead) + skip
         return os.pread(self._seekable.fileno(), _LEAST // 4, at).find(b"\n") + 1
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
 
     def read(self, size: int = -1) -> bytes:
         if self.ahead:

@@ -39,7 +39,6 @@ class Comparand:
         found.pop(None, None)
         self._texts = "text" in found
         self._others = {name: value for name, value in found.items() if name != "text"}
-        self._example = found.get("text")
 
     def clashes(self, kind: type) -> bool:
         """Whether no filled cell of this type could match."""
