@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import re
 import sys
-from pathlib import PurePath
 from typing import IO, Any
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -15,6 +14,9 @@ _FORMATS = {
     ".xz": ("lzma", rb"\xfd7zXZ\x00"),
     ".zst": (_ZSTD, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
 }
+_MAGIC = re.compile(
+    b"|".join(b"(?P<%b>%b)" % (ext[1:].encode(), magic) for ext, (_, magic) in _FORMATS.items())
+)
 _STARTS = {".gz": b"\x1f\x8b", ".bz2": b"BZh", ".xz": b"\xfd7z", ".zst": b"\x28\xb5\x2f"}
 
 
@@ -24,15 +26,20 @@ def extensions(name: str) -> tuple[str, str]:
     >>> extensions("Orders.CSV.gz")
     ('.csv', '.gz')
     """
-    path = PurePath(name.lower())
-    return (
-        (PurePath(path.stem).suffix, path.suffix) if path.suffix in _FORMATS else (path.suffix, "")
-    )
+    stem, last = _split(name.lower().rstrip("/").rpartition("/")[2])
+    return (_split(stem)[1], last) if last in _FORMATS else (last, "")
+
+
+def _split(filename: str) -> tuple[str, str]:
+    """As `pathlib`'s stem and suffix, which take longer than opening the file."""
+    stem, _, suffix = filename.rpartition(".")
+    return (stem, f".{suffix}") if stem and suffix else (filename, "")
 
 
 def compression_of(head: bytes) -> str:
     """The compression that a stream's first bytes announce, or ""."""
-    return next((ext for ext, (_, magic) in _FORMATS.items() if re.match(magic, head)), "")
+    found = _MAGIC.match(head)
+    return f".{found.lastgroup}" if found else ""
 
 
 def is_cut(name: str, head: bytes) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fanfold.engine.compression import extensions
 from fanfold.engine.errors import SourceError, brief
+from fanfold.sources.csv_evident import evident
 from fanfold.sources.csv_records import LINE_END, Dialect, Record, records
 from fanfold.sources.doubts import Line, check_first_row
 from fanfold.sources.header import (
@@ -95,6 +96,11 @@ def read_layout(stream: TextStream, hints: Hints) -> Layout:
     size = _SAMPLE_BYTES
     while True:
         text, final = _sample(stream, size, content=size == _SAMPLE_BYTES)
+        plain = hints.header and not hints.escape and len(separator or "") < 2
+        if plain and (found := evident(text, separator or _SEPARATORS, hints.quote, final=final)):
+            check_header(f"{stream.name}, line {stream.line}", found.names, hints.field_names)
+            _drop(stream, text[: text.index("\n") + 1])
+            return Layout(*found)
         guess = _choose(text, final, separator, hints, stream)
         if len(guess.table) > 1 or final or (guess.table and stream.stalled):
             break
