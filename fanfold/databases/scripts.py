@@ -6,6 +6,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from fanfold.databases.database import Database
@@ -16,12 +17,24 @@ if TYPE_CHECKING:
 
 # Neither driver tells where a statement ends, so these find the semicolons that are not quoted.
 # An unclosed quote runs to the end of the script, and the database reports it.
-_COMMON = r"""(?P<comment>--[^\n]*|/\*)|'[^']*'?|"[^"]*"?|[^\W\d][\w$]*|\S"""
-_SQLITE = re.compile(rf"`[^`]*`?|\[[^\]]*\]?|{_COMMON}")
+# To both databases, every character outside ASCII is a letter.
+_LETTER = r"A-Za-z_\x80-\U0010ffff"
+_COMMON = rf"""'[^']*'?|"[^"]*"?|[{_LETTER}][{_LETTER}0-9$]*|[^ \t-\r]"""
+_SQLITE = re.compile(rf"(?P<comment>--[^\n]*|/\*|\ufeff)|`[^`]*`?|\[[^\]]*\]?|{_COMMON}")
+_TO_LINE_END = r"--[^\r\n]*+"
+_GOES_ON = rf"'[ \t\f]*+(?:{_TO_LINE_END})?[\r\n](?:[ \t-\r]|{_TO_LINE_END})*+'"  # on a later line
 _POSTGRESQL = re.compile(
-    r"[eE]'(?:[^'\\]|\\.|'')*+'?|(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?:(?P=tag)|\Z)|" + _COMMON,
+    rf"(?P<comment>{_TO_LINE_END}|/\*)|[eE]'(?:[^'\\]|\\.|''|{_GOES_ON})*+'?"
+    rf"|(?P<tag>\$(?:[{_LETTER}][{_LETTER}0-9]*)?\$).*?(?:(?P=tag)|\Z)|{_COMMON}",
     re.DOTALL,
 )
+_ROUTINE = re.compile("CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE) ")
+_BRACKETING = re.compile(
+    r"\w+(?: (?:DEFERRED|IMMEDIATE|EXCLUSIVE|WORK|TRANSACTION|ISOLATION|LEVEL|SERIALIZABLE"
+    r"|REPEATABLE|READ|(?:UN)?COMMITTED|WRITE|ONLY|NOT?|DEFERRABLE|AND|CHAIN|,))*"
+    r"|\w+(?: \w+)? TRANSACTION \S+"  # SQLite lets it have a name
+)
+_MOST_WORDS = 20
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
@@ -40,33 +53,46 @@ def split(script: str, backend: str) -> Iterator[Statement]:
     ["select ';';", 'select $$;$$']
     """
     sqlite = backend == "sqlite"
-    words: list[str] = []
-    start = depth = blocks = 0
-    line, previous = 1, ""
-    for token in _tokens(script, sqlite):
+    tokens, start, line = _tokens(script, sqlite), 0, 1
+    for first in tokens:
+        if first[0] == ";":
+            continue
+        line, start = line + script.count("\n", start, first.start()), first.start()
+        head = [first]  # up to the first semicolon, so it takes nothing of the next statement
+        while len(head) < _MOST_WORDS and head[-1][0] != ";" and (token := next(tokens, None)):
+            head.append(token)
+        words, own = tuple(t[0].upper() for t in head if t[0] != ";"), chain(head, tokens)
+        end = _sqlite_end(own, start) if sqlite else _postgresql_end(own, words)
+        yield Statement(script[start:end].rstrip(" \t\r\n"), line, words)
+
+
+def _sqlite_end(tokens: Iterator[re.Match[str]], start: int) -> int | None:
+    """Only SQLite knows a trigger, which goes on past its first semicolon to an END."""
+    previous, asked = "", False
+    for token in tokens:
+        if token[0] == ";" and (not asked or previous.upper() == "END"):
+            if sqlite3.complete_statement(token.string[start : token.end()].replace("\0", " ")):
+                return token.end()
+            asked = True
+        previous = token[0]
+    return None
+
+
+def _postgresql_end(tokens: Iterator[re.Match[str]], words: tuple[str, ...]) -> int | None:
+    """A rule has statements in brackets, and a routine between BEGIN ATOMIC and END."""
+    routine = _ROUTINE.match(" ".join(words))
+    previous, depth, in_body = "", 0, False
+    for token in tokens:
         word = token[0].upper()
-        if not words:
-            if word == ";":
-                continue
-            line += script.count("\n", start, token.start())
-            start = token.start()
-        if word == ";" and (
-            sqlite3.complete_statement(script[start : token.end()].replace("\0", " "))
-            if sqlite  # only SQLite knows where a trigger ends
-            else depth <= 0 and not blocks
-        ):
-            yield Statement(script[start : token.end()], line, tuple(words))
-            words, depth, blocks = [], 0, 0
-        elif len(words) < 3:
-            words.append(word)
-        depth += (word == "(") - (word == ")")  # a rule has statements in brackets
-        if (previous, word) == ("BEGIN", "ATOMIC") and words[0] == "CREATE":
-            blocks = 1
-        elif word == "END" and previous in (";", "ATOMIC"):  # any other closes a CASE
-            blocks = 0
+        if word == ";" and depth <= 0 and not in_body:
+            return token.end()
+        depth += (word == "(") - (word == ")")
+        if routine and (previous, word, depth, in_body) == ("BEGIN", "ATOMIC", 0, False):
+            in_body, word = True, ";"
+        elif (previous, word) == (";", "END"):  # any other END closes a CASE
+            in_body = False
         previous = word
-    if words:
-        yield Statement(script[start:].rstrip(), line, tuple(words))
+    return None
 
 
 def _tokens(script: str, sqlite: bool) -> Iterator[re.Match[str]]:
@@ -113,7 +139,9 @@ def run_script(connection: Connection, script: str, name: str, *, atomic: bool =
         place = f"{name}, line {statement.line}, statement {number} ({shown})"
         first = statement.words[0]
         if atomic and first in ("BEGIN", "START", "COMMIT", "END"):
-            continue
+            if _BRACKETING.fullmatch(" ".join(statement.words)):
+                continue
+            raise UsageError(f"{place}: this is more than a {first}. Is a semicolon missing?")
         if atomic and first in ("ROLLBACK", "ABORT") and "TO" not in statement.words:
             raise UsageError(f"{place}: the script is part of a larger transaction. Remove this.")
         if "\0" in statement.text:  # libpq would silently drop all that follows

@@ -57,3 +57,40 @@ def test_a_failure_names_its_place_and_leaves_nothing(database, last):
     with pytest.raises(ff.Error, match=rf"load.sql, line 3, statement 4 \(.{last[:6]}"):
         run(database, f"begin; create table t (v int);\ncommit;\n{last};")
     run(database, "create table t (v int)")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "select 1 -- a carriage return ends this\r",
+        "select E'a' -- it's continued\n '\\';'",
+        "select 1 as €$$",
+        "select $€$ ;' $€$",
+        "create view w as select begin atomic from (select 1 as begin) s",
+        "create procedure p() begin atomic end",
+        "create or replace function f(atomic int) returns int begin atomic"
+        " select case when true then atomic end; end",
+    ],
+)
+def test_postgresql_statements_end_where_it_ends_them(postgresql, statement):
+    script = f"create table t (v text); {statement}; insert into t values (';'), ('b')"
+    assert run(postgresql, script) == 2
+
+
+@pytest.mark.parametrize("word", ["begin", "BEGIN TRANSACTION", "commit", "end"])
+def test_a_statement_is_never_left_out_with_the_begin_before_it(database, word):
+    with pytest.raises(ff.Error, match="semicolon missing"):
+        run(database, f"create table t (v int); {word}\ninsert into t values (1);")
+
+
+@pytest.mark.parametrize(
+    "begin",
+    [
+        "begin immediate transaction one",
+        "start transaction isolation level serializable, read write",
+    ],
+)
+def test_a_long_begin_is_left_out(database, begin):
+    assert (
+        run(database, f"{begin}; create table t (v int); insert into t values (1); end work") == 1
+    )
