@@ -6,7 +6,7 @@ import copy
 import io
 import os
 import pkgutil
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from fanfold.engine.compression import extensions
@@ -35,13 +35,14 @@ _WRITERS = {
     ".parquet": "Parquet",
 }
 ARCHIVES = (".zip", ".tar", ".tgz", ".7z")
+_resolve = cache(pkgutil.resolve_name)
 
 
 def _lookup(name: str, group: str, *, stream: bool) -> Any:
     reads, extension = group == "sources", extensions(name)[0]
     table, home = (_READERS, "fanfold.reading") if reads else (_WRITERS, "fanfold.sinks")
     if extension in table or (stream and not extension):
-        return pkgutil.resolve_name(f"{home}:{table[extension or '.csv']}")
+        return _resolve(f"{home}:{table[extension or '.csv']}")
     from importlib.metadata import entry_points
 
     added = {f".{e.name.lower().lstrip('.')}": e for e in entry_points(group=f"fanfold.{group}")}
@@ -66,7 +67,8 @@ def _lookup(name: str, group: str, *, stream: bool) -> Any:
 
 def reader(name: str, *, stream: bool) -> Any:
     """The function that reads a file of this name. A stream with no known extension is CSV."""
-    return _lookup(name, "sources", stream=stream or is_stream(name))
+    known = extensions(name)[0] in _READERS  # then the disk need not be asked
+    return _lookup(name, "sources", stream=known or stream or is_stream(name))
 
 
 def destination(sink: object) -> Destination:

@@ -225,14 +225,12 @@ def _read_member(row: Mapping[str, Any], format: str | None, options: dict[str, 
 
 
 def _container(
-    parts: Sequence[Any], format: str | None, options: dict[str, Any]
+    parts: Sequence[Any], names: list[str], format: str | None, options: dict[str, Any]
 ) -> Pipeline | None:
     """The rows of the files in folders or archives, if that is what these are."""
     if all(isinstance(part, str | os.PathLike) and os.path.isdir(part) for part in parts):
         lister: Any = files
-    elif format == "archive" or all(
-        extensions(Inputs(part).first_name)[0] in formats.ARCHIVES for part in parts
-    ):
+    elif format == "archive" or all(extensions(name)[0] in formats.ARCHIVES for name in names):
         lister, parts = archive, [parts]
     else:
         return None
@@ -277,12 +275,13 @@ def read(source: Location, *, format: str | None = None, **options: Any) -> Pipe
         if len(parts) > 1 or format or options:
             raise UsageError("A table is read by itself, and takes none of a file's options.")
         return Pipeline(Plan(table_source(str(parts[0]))))
-    if (contents := _container(parts, format, options)) is not None:
+    names = [Inputs(part).first_name for part in parts]
+    if (contents := _container(parts, names, format, options)) is not None:
         return contents
     readers = set()
-    for part in parts:
-        stream = part == "-" or not isinstance(part, str | os.PathLike | Mapping)
-        name = f"format.{format.lstrip('.')}" if format else Inputs(part).first_name
+    for part, name in zip(parts, names, strict=True):
+        stream = part == "-" or not isinstance(part, Mapping | str | os.PathLike)
+        name = f"format.{format.lstrip('.')}" if format else name
         readers.add(formats.reader(name, stream=stream and not format))
     if len(readers) > 1:
         raise UsageError("These files have different formats. Read each format by itself.")

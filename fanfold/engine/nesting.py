@@ -14,14 +14,18 @@ from dataclasses import replace
 
 from fanfold.engine.batch import EMPTY
 from fanfold.engine.context import Context
-from fanfold.engine.errors import UsageError
+from fanfold.engine.errors import SourceError, UsageError, blame
 from fanfold.engine.flow import Flow, bind_inline, enrol_source, source_of
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.pace import Pace
 from fanfold.engine.plan import Plan, expand
-from fanfold.engine.schema import Schema
+from fanfold.engine.producer import Blocks
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Outlet
+from fanfold.engine.source import Block, Reading, Source
 from fanfold.engine.step import INSIDE
+
+_THREADS_PAY = 16 << 20  # bytes in a file
 
 
 class _Stop(threading.Event):
@@ -68,13 +72,28 @@ class _Follower(Pace):
         return min(super().size, self._outer.size)
 
 
+class _Opened(Source):
+    """A source whose reading has begun."""
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self._source, self._reading = source, reading
+        self.kind, self.name = source.kind, source.name
+
+    def open(self, context: Context) -> Reading:
+        return self._reading
+
+    def describe(self) -> About:
+        return self._source.describe()
+
+
 class Nest:
     """The context of a nested pipeline, and the way from it into the run's account."""
 
     def __init__(self, owner: str, outer: Context) -> None:
         self._prefix, self._outer = owner + INSIDE, outer
-        self.context = replace(
-            outer, owner=outer.owner + self._prefix, entries={}, preludes=[], foresee=None
+        self.context = context = Context.__new__(Context)  # a tenth of the time of `replace`
+        vars(context).update(
+            vars(outer), owner=outer.owner + self._prefix, entries={}, preludes=[], foresee=None
         )
 
     def enrol(self) -> None:
@@ -105,8 +124,7 @@ class Inflow(Nest):
         self._stop = _Stop(outer.stop)
         # No collector tells a worker's pace anything.
         self._follows = goes_on and not outer.in_worker
-        self.context = replace(
-            self.context,
+        vars(self.context).update(
             stop=self._stop,
             seat=None,
             aside=False,
@@ -120,24 +138,35 @@ class Inflow(Nest):
         self.size: int | None = None  #: of its input, in bytes
         self.name = ""  #: of its source
         self._late_sinks = False
+        #: Set by `bind(..., bare=True)`, if no flow is needed: take these in place of `parcels`.
+        self.blocks: Blocks | None = None
 
-    def bind(self, plan: Plan) -> Schema:
+    def bind(self, plan: Plan, *, bare: bool = False) -> Schema:
         """Open the source and bind the steps. Outside a run, only look at the source's columns."""
-        context = self.context
+        context, source = self.context, source_of(plan)
         if not context.settings.live:
-            source = source_of(plan)
             schema = source.schema(context)
             enrol_source(source, schema, context)
             return bind_inline(expand(plan.nodes, context), schema, context)[1]
+        self.name = source.name
+        if bare and not plan.nodes:
+            with blame(SourceError, f"Could not read {self.name}", debug=context.settings.debug):
+                reading = source.open(context)
+            if reading.size is not None and reading.size < _THREADS_PAY:
+                self.size = reading.size
+                self.blocks = Blocks(reading, self.name, self._prefix + source.kind, context)
+                return reading.schema
+            plan = Plan(_Opened(source, reading))
         self._flow = Flow(plan, context)
-        self.size, self.name = self._flow.reading.size, self._flow.source.name
+        self.size = self._flow.reading.size
         context.nested_workers += [p.stats for p in self._flow.pools if not p.spec.hidden]
         return self._flow.schema
 
     def open(self, outer: Context) -> None:
         """Open the steps and sinks."""
         self.context.wanted = outer.wanted
-        self._parcels = self._flow.open()
+        if self.blocks is None:
+            self._parcels = self._flow.open()
 
     @property
     def writes(self) -> bool:
@@ -188,12 +217,12 @@ class Turns:
         if (current := self._current) is not None:
             current.close()
 
-    def start(self, plan: Plan, owner: str) -> Inflow:
-        """Bind and open the next one. Take its `parcels` before another starts."""
+    def start(self, plan: Plan, owner: str, *, bare: bool = False) -> Inflow:
+        """Bind and open the next one. Take its `parcels`, or `blocks`, before another starts."""
         self._current = inflow = Inflow(owner, self._context, goes_on=True)
         inflow.context.handlers = []
         try:
-            inflow.bind(plan)
+            inflow.bind(plan, bare=bare)
             if inflow.context.handlers:
                 raise UsageError(
                     f"{self._step}: {inflow.name} opens when the run is under way, too late for "
@@ -205,6 +234,14 @@ class Turns:
             inflow.close()
             raise
         return inflow
+
+    def blocks(self, inflow: Inflow) -> Generator[Block, None, None]:
+        """The blocks of a bare source, unparsed."""
+        try:
+            yield from inflow.blocks or ()
+        finally:
+            self._current = None
+            inflow.close()
 
     def parcels(self, inflow: Inflow) -> Generator[Parcel, None, None]:
         """As `Inflow.parcels`. If it has sinks, they stay open for the run to commit."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fanfold.engine.batch import Batch, Origin, Row
-from fanfold.engine.columns import Column, Repeat
+from fanfold.engine.columns import Column, Repeat, values
 from fanfold.engine.context import Context
 from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.rejections import Reject
@@ -49,21 +49,29 @@ class Block(ABC):
     def parse(self) -> Parsed:
         """Make the rows. This may run on any thread or in any worker."""
 
+    def orders(self, parsed: Parsed) -> Column:
+        """The `order` of each record, be it a row or a problem."""
+        return range(self.first_order, self.first_order + len(parsed.lines) + len(parsed.problems))
+
+    def origin(self, order: Column, lines: Column) -> Origin:
+        """Where the records come from that `parse` gave these lines."""
+        return Origin(order, lines, Repeat(self.source, len(lines)))
+
     def read(self, ledger: Ledger) -> Parcel:
         """Parse the block, and open its account."""
         started = time.perf_counter()
-        data, lines, problems, names = self.parse()
-        entered = range(self.first_order, self.first_order + len(lines) + len(problems))
-        order: Column = entered
+        data, lines, problems, names = parsed = self.parse()
+        order = entered = self.orders(parsed)
         if problems:
-            lost = [self.first_order + problem.before + n for n, problem in enumerate(problems)]
-            order = sorted(set(entered).difference(lost))
-            origin = Origin(lost, [p.line for p in problems], Repeat(self.source, len(lost)))
+            numbers = values(entered)
+            lost = [numbers[problem.before + n] for n, problem in enumerate(problems)]
+            order = sorted(set(numbers).difference(lost))
+            origin = self.origin(lost, [problem.line for problem in problems])
             blank = Batch({name: Repeat(None, len(lost)) for name in names}, origin)
             ledger.reject(self.step, blank, dict(enumerate(p.verdict for p in problems)))
-        batch = Batch(data, Origin(order, lines, Repeat(self.source, len(lines))))
+        batch = Batch(data, self.origin(order, lines))
         if ledger.wanted.original:
-            batch = Batch(data, Origin(order, lines, batch.origin.source, batch))
+            batch = Batch(data, replace(batch.origin, original=batch))
         seconds = time.perf_counter() - started
         ledger.tallies.append(Tally(self.step, entered, order, seconds, source=True))
         ledger.weight += self.weight

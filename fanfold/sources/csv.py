@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
+from fanfold.engine.bundle import POLARS_PAYS, Lines
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, check_choice, check_count
 from fanfold.engine.outposts import outposts
 from fanfold.engine.schema import Schema
-from fanfold.engine.source import Block, Parsed, Reading, ReadyBlock, Source
+from fanfold.engine.source import Block, Parsed, Reading, Source
 from fanfold.sources.csv_block import CsvBlock, Rules
 from fanfold.sources.csv_layout import Hints, Layout, read_layout
 from fanfold.sources.csv_records import boundary
 from fanfold.sources.cut import Cut
 from fanfold.sources.header import check_field_names, own_fields, positions, union
-from fanfold.sources.inputs import Input, Inputs, is_large, polars_pays, total_size
+from fanfold.sources.inputs import Input, Inputs, in_bundles, is_large, polars_pays, total_size
+from fanfold.sources.records import ready
 from fanfold.sources.stream import TextStream, check_encoding
 
 if TYPE_CHECKING:
@@ -75,6 +78,7 @@ class CsvSource(Source):
         names = self._hints.field_names or union([layout.names for _, layout, _ in opened])
         large = self._block_size is not None or is_large(inputs)
         blocks = self._blocks(opened, far, names, large, context)
+        blocks = blocks if far else in_bundles(blocks, inputs, self._block_size, context)
         return Reading(blocks, Schema(names, open=not names), total_size(inputs), parallel=large)
 
     def _blocks(
@@ -98,35 +102,41 @@ class CsvSource(Source):
                     stream = stack.enter_context(kept or self._stream(input_, context))
                     layout = layout if kept else read_layout(stream, self._hints)
                     cuts = map(Cut.of, stream.pieces(size, partial(boundary, layout.dialect)))
-                rules = self._rules(layout, names)
-                if layout.notes:
-                    yield ReadyBlock(
-                        source=input_.name,
-                        span=0,
-                        weight=0,
-                        notes=layout.notes,
-                        parsed=Parsed([], ()),
-                    )
+                rules, notes = _rules(layout, names, self._hints, self._ragged), layout.notes
+                warm = polars_pays(POLARS_PAYS, large, size, context)
+                alone = number in far or layout.dialect.escape  # which may escape its end
+                make = CsvBlock if alone else partial(_Joinable, warm=warm)
                 for cut in cuts:
-                    yield CsvBlock(
+                    yield make(
                         source=input_.name,
                         span=cut.lines,
                         weight=cut.size,
                         consumed=cut.consumed,
+                        notes=notes,
                         data=cut.data,
                         line=cut.line,
                         rules=rules,
                         use_polars=polars_pays(cut.size, large, size, context),
                     )
+                    notes = ()
+                if notes:
+                    yield ready(input_.name, Parsed([], ()), 0, notes=notes)
 
-    def _rules(self, layout: Layout, names: tuple[str, ...]) -> Rules:
-        hints = self._hints
-        fields = (
-            positions(hints.field_names, layout.names)
-            if hints.field_names
-            else own_fields(layout.names, names)
-        )
-        return Rules(layout, fields, self._ragged, not hints.header, hints.encoding, hints.errors)
+
+@dataclass(kw_only=True)
+class _Joinable(CsvBlock, Lines):
+    """A block whose bytes have been read."""
+
+
+@lru_cache(maxsize=16)
+def _rules(layout: Layout, names: tuple[str, ...], hints: Hints, ragged: str) -> Rules:
+    fields = (
+        positions(hints.field_names, layout.names)
+        if hints.field_names
+        else own_fields(layout.names, names)
+    )
+    layout = replace(layout, notes=())  # which name the file
+    return Rules(layout, fields, ragged, not hints.header, hints.encoding, hints.errors)
 
 
 def _check_signs(hints: Hints) -> None:

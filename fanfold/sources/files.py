@@ -20,6 +20,7 @@ from fanfold.engine.rejections import Reject, invalid
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Reading, Source
 from fanfold.remote.urls import check_local
+from fanfold.sources.disk import look_up
 from fanfold.sources.records import ready, sifted
 
 Pattern: TypeAlias = "str | re.Pattern[str]"
@@ -119,7 +120,7 @@ class FilesSource(Source):
 
     def open(self, context: Context) -> Reading:
         # All are listed now, so that what the run writes is never among them.
-        found: dict[str, Path] = {}
+        found: dict[str, str] = {}
         for root in self._roots:
             root = os.path.expanduser(root)
             starts = [root] if os.path.exists(root) else sorted(glob.glob(root, recursive=True))
@@ -127,10 +128,9 @@ class FilesSource(Source):
                 raise SourceError(f"There is no folder {root}. The current one is {os.getcwd()}.")
             for start in starts:
                 for path in self._under(start, context):
-                    found.setdefault(os.path.abspath(path), Path(path))
-        paths = sorted(found.values(), key=lambda path: path.parts)
-        context.inputs.update(path.resolve() for path in paths)
-        return Reading(self._blocks(list(self._rows(paths)), context), FILE_ROW)
+                    found.setdefault(os.path.abspath(path), path)
+        paths = sorted(map(Path, found.values()), key=lambda path: path.parts)
+        return Reading(self._blocks(list(self._rows(paths, context)), context), FILE_ROW)
 
     def _under(self, start: str, context: Context) -> Iterator[str]:
         if not os.path.isdir(start):
@@ -153,9 +153,10 @@ class FilesSource(Source):
                         fits = wanted or matches(self._folders, path)
                         waiting.append((entry.path, f"{path}/", fits, [*above, real]))
 
-    def _rows(self, paths: list[Path]) -> Iterator[Row | Reject]:
+    def _rows(self, paths: list[Path], context: Context) -> Iterator[Row | Reject]:
         for path in paths:
-            status = path.stat()
+            real, status = look_up(str(path), context) or (path, path.stat())  # which says why not
+            context.inputs.add(real)
             date = self._dates.of(path, status.st_mtime)
             if isinstance(date, Reject):
                 yield date

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import errno
-import glob
 import io
 import os
+import stat
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeAlias
+from typing import IO, Any, NoReturn, Protocol, TypeAlias
 
+from fanfold.engine.bundle import POLARS_PAYS, bundled
 from fanfold.engine.compression import compression_of, extensions, is_cut
 from fanfold.engine.context import Context
 from fanfold.engine.errors import Error, SourceError, UsageError, summary
 from fanfold.engine.glance import refuse_glance
 from fanfold.engine.schema import suggest
+from fanfold.engine.source import Block
 from fanfold.remote.urls import is_url, remote
 from fanfold.sources.cursor import Cursor
+from fanfold.sources.disk import look_up, matching
+
+_LARGE = 1 << 20  # bytes
+_PACKING = 8  # about how far compressed text expands
 
 
 class Handle(Protocol):
@@ -134,27 +141,10 @@ class Inputs:
         if not isinstance(location, str | os.PathLike):
             return [Input(self.name, self._rewound, borrowed=True)]
         text = os.fspath(location)
-        if os.path.exists(text):
-            found = [_file(text, self.name)]
-        else:
-            found = [_file(path, path) for path in self._matches(os.path.expanduser(text))]
-        context.inputs.update(each.path for each in found if each.path)
-        return found
-
-    def _matches(self, pattern: str) -> list[str]:
-        is_glob = not self._literal and any(sign in pattern for sign in "*?[")
-        if not is_glob and os.path.exists(pattern):
-            return [pattern]
-        if not is_glob:
-            folder, name = os.path.split(pattern)
-            hint = suggest(name, os.listdir(folder or ".")) if os.path.isdir(folder or ".") else ""
-            hint = (
-                hint if hint.startswith("Did") else f"It was sought as {os.path.abspath(pattern)}."
-            )
-            raise SourceError(f"There is no file {self.name}. {hint}")
-        if paths := sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True))):
-            return paths
-        raise SourceError(f"No file matches {self.name}. The current folder is {os.getcwd()}.")
+        if (one := _file(text, self.name, context)) is not None:
+            return [one]
+        paths = matching(os.path.expanduser(text), self.name, literal=self._literal)
+        return [_file(path, path, context) or _gone(path) for path in paths]
 
     def _rewound(self) -> IO[bytes]:
         file: IO[bytes] = self._location
@@ -181,16 +171,22 @@ def _names_itself(file: object) -> bool:
     return isinstance(file, str | os.PathLike) or (_is_handle(file) and own)
 
 
-def _file(text: str, name: str) -> Input:
-    path = Path(text)
-    if path.is_dir():
-        raise SourceError(f"{name} is a folder. Name its files, as in {path / '*.csv'}.")
-    if not path.is_file():  # a pipe or a device
-        return Input(name, lambda: path.open("rb", buffering=0))
-    real = path.resolve()
-    if real.stat().st_size < 10 and is_cut(text, real.read_bytes()):
+def _file(text: str, name: str, context: Context) -> Input | None:
+    if (found := look_up(text, context)) is None:
+        return None
+    real, status = found
+    if stat.S_ISDIR(status.st_mode):
+        raise SourceError(f"{name} is a folder. Name its files, as in {Path(text, '*.csv')}.")
+    if not stat.S_ISREG(status.st_mode):  # a pipe or a device
+        return Input(name, partial(io.FileIO, text))
+    if status.st_size < 10 and is_cut(text, real.read_bytes()):
         raise SourceError(f"{name} is cut short. Fetch it again.")
-    return Input(name, lambda: real.open("rb", buffering=0), real.stat().st_size, real, again=True)
+    context.inputs.add(real)
+    return Input(name, partial(io.FileIO, str(real)), status.st_size, real, again=True)
+
+
+def _gone(path: str) -> NoReturn:
+    raise SourceError(f"{path} was removed as the run began. Run again.")
 
 
 def chunks(input_: Input, context: Context) -> Iterator[bytes]:
@@ -253,8 +249,20 @@ def undamaged(name: str, kind: str) -> Iterator[None]:
 
 def polars_pays(size: int, large: bool, block_size: int | None, context: Context) -> bool:
     """Whether to give a block of `size` bytes to Polars, whose fixed costs are high."""
-    worth = block_size is not None or ((large or context.warm) and size >= 16 << 10)
+    worth = block_size is not None or ((large or context.warm) and size >= POLARS_PAYS)
     return worth and not context.settings.debug
+
+
+def in_bundles(
+    blocks: Generator[Block, None, None],
+    inputs: Sequence[Input],
+    size: int | None,
+    context: Context,
+) -> Generator[Block, None, None]:
+    """The inputs' blocks, with those of small files joined unless they may be slow to come."""
+    if len(inputs) == 1 or context.settings.debug or not all(each.path for each in inputs):
+        return blocks
+    return bundled(blocks, lambda: size or context.pace.size)
 
 
 def total_size(inputs: Sequence[Input]) -> int | None:
@@ -265,8 +273,8 @@ def total_size(inputs: Sequence[Input]) -> int | None:
 
 def is_large(inputs: Sequence[Input]) -> bool:
     """Whether there may be enough to read for threads and Polars to pay for their start."""
-    if total_size(inputs) is None:
-        return True
-    return (
-        sum((each.size or 0) * (8 if extensions(each.name)[1] else 1) for each in inputs) > 1 << 20
-    )
+    total = total_size(inputs)
+    if total is None or not _LARGE // _PACKING < total <= _LARGE:
+        return total is None or total > _LARGE
+    packed = sum(each.size or 0 for each in inputs if extensions(each.name)[1])
+    return total + packed * (_PACKING - 1) > _LARGE

@@ -18,6 +18,9 @@ from fanfold.remote.urls import check_local
 from fanfold.sources.header import check_field_names, column_names
 from fanfold.sources.records import sifted
 
+DEEP = "arrays and objects are nested deeper than Python's recursion limit"
+ENCODING = 'the bytes are not text in this encoding; name the right one, as in encoding="cp1252"'
+
 
 @dataclass(frozen=True)
 class Rules:

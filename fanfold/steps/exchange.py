@@ -11,6 +11,7 @@ from typing import Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch, Row
+from fanfold.engine.bundle import can_wait, joined
 from fanfold.engine.calls import RETURNED_NONE
 from fanfold.engine.columns import Repeat
 from fanfold.engine.context import Context
@@ -19,8 +20,9 @@ from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.nesting import Inflow, Turns
 from fanfold.engine.numbering import follow, renumber
 from fanfold.engine.plan import Plan
-from fanfold.engine.rejections import Category, Reject, raised
+from fanfold.engine.rejections import FAILED, Category, Reject, raised
 from fanfold.engine.schema import Schema
+from fanfold.engine.source import Block
 from fanfold.engine.step import Step, check_function, function_name
 
 _PATIENCE = 0.1  # seconds that the rows of small files wait for more, to go on as one batch
@@ -40,6 +42,7 @@ class Exchange(Step):
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         self._seat = context.seat if context.in_worker else None
+        self._by = bool(self._seat and self._seat.by)  # then rows are merged by the order they got
         return Schema()
 
     def how(self) -> str:
@@ -52,7 +55,7 @@ class Exchange(Step):
 
     def apply(self, batch: Batch, ledger: Ledger) -> Iterator[Parcel]:
         ledger.tallies.append(Tally(self.name, batch.origin.order))
-        held = _Held(self.name, ledger, local=self._seat is not None and not self._seat.by)
+        held = _Held(self.name, ledger, local=self._seat is not None and not self._by)
         orders = cols.values(batch.origin.order)
         try:
             for index, row in enumerate(batch.rows()):
@@ -62,7 +65,8 @@ class Exchange(Step):
                 inflow = self._start(row)
                 if isinstance(inflow, Reject):
                     ledger.reject(self.name, batch, {index: inflow})
-                    yield held.release()  # it may end the run, and then no more is read
+                    if inflow.category in FAILED:
+                        yield held.release()  # it may end the run, and then no more is read
                     continue
                 yield from self._read(inflow, orders[index], held)
                 ledger.row_seconds += (time.perf_counter() - started) * (self._seat is not None)
@@ -88,7 +92,7 @@ class Exchange(Step):
             reason = f"the function returned {brief(result)}; return a pipeline, or use inject"
             return Reject(reason, Category.SCRIPT_ERROR)
         try:
-            return self._turns.start(plan, self.name)
+            return self._turns.start(plan, self.name, bare=not self._by)
         except SourceError as error:
             if context.settings.debug:
                 raise
@@ -102,18 +106,27 @@ class Exchange(Step):
         inflow.context.warm |= self._bytes > _WARM
         # Only a file is sure to give its rows soon. A sink must not run ahead of a limit.
         gathers = inflow.size is not None and not inflow.writes and not self._context.settings.debug
-        with closing(self._turns.parcels(inflow)) as parcels:
-            if not gathers and held.parcels:
+        read = self._turns.parcels if inflow.blocks is None else self._turns.blocks
+        with closing(read(inflow)) as pieces:
+            if not gathers and held.holds:
                 yield held.release()
-            for parcel in parcels:
-                if self._seat and self._seat.by:  # workers' rows are merged by the order they got
-                    parcel = renumber(parcel, lambda old: Repeat(order, len(old)))
-                else:
-                    parcel, last = follow(parcel, order + self._added)
-                    self._added = last - order
-                held.add(parcel)
+            for piece in pieces:
+                held.add(self._numbered(piece, order))
                 if not gathers or held.due(inflow.context.pace.size):
                     yield held.release(pack=self._bytes > _WARM)
+
+    def _numbered(self, piece: Block | Parcel, order: int) -> Block | Parcel:
+        """New rows, numbered to follow those that the row with this `order` has given so far."""
+        if isinstance(piece, Block):
+            piece.first_order = order + self._added + 1
+            piece.consumed = 0  # the progress bar measures the main source
+            self._added += piece.span
+        elif self._by:
+            piece = renumber(piece, lambda old: Repeat(order, len(old)))
+        else:
+            piece, last = follow(piece, order + self._added)
+            self._added = last - order
+        return piece
 
     def finish(self) -> tuple[Batch, ...]:
         self._turns.check_whole()
@@ -130,21 +143,38 @@ class _Held:
         self._clear()
 
     def _clear(self) -> None:
-        self.parcels: list[Parcel] = []
+        self._parcels: list[Parcel] = []
+        self._blocks: list[Block] = []  # which come after the parcels, and are parsed together
         self._rows = self._weight = 0
+
+    @property
+    def holds(self) -> bool:
+        """Whether any new rows are waiting."""
+        return bool(self._parcels or self._blocks)
 
     def reach(self, order: int, move: int) -> None:
         """Note that the turn of the row with this `order` has come."""
         self._orders.append(order)
         self._moves.append(move)
 
-    def add(self, parcel: Parcel) -> None:
-        """Hold a parcel, which is numbered already."""
-        if not self.parcels:
+    def add(self, piece: Block | Parcel) -> None:
+        """Hold rows that are numbered already."""
+        if not self.holds:
             self._since = time.monotonic()
-        self.parcels.append(parcel)
+        if isinstance(piece, Block) and can_wait(piece):
+            self._blocks.append(piece)
+            self._weight += piece.weight
+            return
+        self._parse()
+        parcel = piece if isinstance(piece, Parcel) else piece.read(Ledger(self._account.wanted))
+        self._parcels.append(parcel)
         self._rows += len(parcel.batch)
         self._weight += parcel.ledger.weight
+
+    def _parse(self) -> None:
+        blocks, self._blocks = self._blocks, []
+        wanted = self._account.wanted
+        self._parcels += [block.read(Ledger(wanted)) for block in joined(blocks, numbered=True)]
 
     def due(self, room: int) -> bool:
         """Whether there is enough to go on, for blocks of `room` bytes."""
@@ -153,6 +183,7 @@ class _Held:
 
     def release(self, *, all: bool = False, pack: bool = False) -> Parcel:
         """One parcel of what is held, with the account up to the last row reached, or `all`."""
+        self._parse()
         orders, moves = self._orders, self._moves
         ledger = self._account if all else self._account.split(orders[-1])
 
@@ -160,9 +191,10 @@ class _Held:
             return [n + moves[bisect_left(orders, n, hi=len(orders) - 1)] for n in cols.values(old)]
 
         renumber(Parcel(EMPTY, ledger), moved)
-        for parcel in self.parcels:
+        for parcel in self._parcels:
+            parcel.ledger.weight *= not self._local  # the parent paces the blocks that it deals
             ledger.absorb(parcel.ledger)
-        batch = Batch.concat([parcel.batch for parcel in self.parcels])
+        batch = Batch.concat([parcel.batch for parcel in self._parcels])
         if pack and len(batch) >= _FEW // 8 and isinstance(batch.data, dict):
             batch = Batch({name: cols.packed(c) for name, c in batch.data.items()}, batch.origin)
         ledger.tallies.append(Tally(self._step, (), batch.origin.order))

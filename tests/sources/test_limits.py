@@ -41,6 +41,13 @@ def test_a_line_of_two_gigabytes(name, start):
     assert "longer than 64 MiB" in refusal("run", name)
 
 
+@pytest.mark.parametrize("item", [b"{},", b'[NaN,-Infinity,"\\ud800",{},{},{},{},{},{}],'])
+def test_a_json_record_of_countless_small_values(item):
+    items = gzip.compress(item * (MIB // len(item)))
+    Path("a.json.gz").write_bytes(gzip.compress(b'{"rows":[') + items * 100)
+    assert "longer than 64 MiB" in refusal("run", "a.json.gz")
+
+
 def test_too_many_columns():
     Path("a.csv").write_text("a," * 1_000_000 + "a\n1\n")
     assert "limit of 100,000" in refusal("run", "a.csv")
