@@ -38,7 +38,7 @@ def read_toml(path: str | os.PathLike[str], kind: type[_S]) -> _S:
     except msgspec.ValidationError as error:
         unknown = _unknown_keys(msgspec.toml.decode(text), inspect.type_info(kind), "")
         problem = next(unknown, None) or f"{str(error).replace('`$.', '`').rstrip('.')}."
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, ValueError) as error:  # tomllib lets int()'s own through
         problem = f"this is not valid TOML: {error}."
     except RecursionError:
         problem = "arrays and tables are nested deeper than Python's recursion limit."

@@ -29,6 +29,7 @@ def test_a_file_from_notepad():
         (b"parts.a = ['', {sise = 1}]", r"'sise' in parts.a\[1\]. Did you mean 'size'"),
         (b"title = 1", "Expected `str`, got `int` - at `title`"),
         (b"\ntitle = ", "not valid TOML.*"),
+        (b"title = " + b"1" * 5000, "not valid TOML.*digits"),
         ("title = ''".encode("utf-16"), "Save it as UTF-8"),
     ],
 )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from fanfold.engine.errors import Error, UsageError, need
+from fanfold.engine.errors import Error, SourceError, UsageError, need
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, Engine
@@ -34,6 +35,16 @@ class Database:
         path = self.url.database or ":memory:"
         plain = self.backend == "sqlite" and path != ":memory:" and "uri" not in self.url.query
         return path if plain else None
+
+    @property
+    def missing(self) -> bool:
+        """Whether it is an SQLite file that does not exist, which connecting would make."""
+        return self.file is not None and not os.path.exists(self.file)
+
+    def check_exists(self) -> None:
+        """Refuse to read what is missing."""
+        if self.missing:
+            raise SourceError(f"There is no database at {os.path.abspath(str(self.file))}.")
 
     @property
     def key(self) -> object:
@@ -98,7 +109,9 @@ def parse_url(address: object) -> URL:
         url: URL | None = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
         url = None
-    if url is None or "@" in (url.host or ""):  # the text may hold a password, so it is not shown
+    # SQLAlchemy ends a password at its first @, and would show the rest as a host or a database.
+    torn = isinstance(address, str) and re.match(r"[^:]*://[^:/]*:[^@]*@[^=]*@", address)
+    if url is None or torn or "@" in (url.host or ""):  # the text is not shown, for that reason
         raise UsageError(
             "That is no database URL. Give one such as sqlite:///shop.db or "
             "postgresql://user:password@host/shop (write an @ in a password as %40), "
@@ -116,3 +129,8 @@ def quote(*parts: str | None) -> str:
     "sales"."a""; drop"
     """
     return ".".join('"' + part.replace('"', '""') + '"' for part in parts if part is not None)
+
+
+def quote_in_query(*parts: str | None) -> str:
+    """The same for `sqlalchemy.text`, which would take a colon for the start of a parameter."""
+    return quote(*parts).replace(":", "\\:")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, ClassVar
 
 from fanfold.databases.database import quote
 from fanfold.databases.kinds import Field
+from fanfold.databases.texts import Doubt
 from fanfold.engine.columns import Column
 from fanfold.engine.errors import SinkError
 from fanfold.engine.rejections import Reject
@@ -61,10 +63,12 @@ class Dialect(ABC):
     """Works on the driver's own connection. SQLAlchemy's cost for each row is what it avoids."""
 
     types: ClassVar[Mapping[str, str]]  #: the SQL type for each kind
+    doubts: ClassVar[Mapping[str, Sequence[Doubt]]]  #: about text, by its column's kind
     longest_name: ClassVar[float] = float("inf")  #: in bytes
 
     def __init__(self, raw: Any, check: Callable[[], None]) -> None:
         self.raw, self.check = raw, check
+        self.id = f"fanfold_{os.urandom(4).hex()}"  #: a name for what is only this run's
 
     @property
     @abstractmethod

@@ -48,7 +48,7 @@ class Field:
     """A column of a table."""
 
     name: str
-    #: None until a value shows it. "any" and "other" are declared types that have no kind.
+    #: None until a value shows it. A declared type with no kind is "other", or a dialect's word.
     kind: str | None
     inferred: bool = False  #: whether this run chose its type, and may still widen it
     has_default: bool = False

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,6 +10,7 @@ from typing import Any
 
 from fanfold.databases.dialect import Dialect, Table, Upsert
 from fanfold.databases.kinds import Field, kind_of, native_kind, plain, widened
+from fanfold.databases.texts import misread
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
 from fanfold.engine.columns import Column
@@ -18,13 +18,6 @@ from fanfold.engine.errors import SinkError, UsageError, brief
 from fanfold.engine.rejections import Category, Reject, invalid
 from fanfold.engine.schema import fit, suggest
 from fanfold.sinks.text import cell_text
-
-_DAYS = (r"^\s*[0-9]{1,2}[-/. ][0-9]{1,2}[-/. ][0-9]", "day and month are never guessed", "as_date")
-#: By a column's kind, the text whose meaning a database would guess, why, and the step to use.
-_GUESSED = {
-    **dict.fromkeys(("date", "datetime", "instant"), _DAYS),
-    "int": (r"^\s*[-+]?[1-9][0-9]{0,2}\.[0-9]{3}\s*$", "the point may mark thousands", "as_int"),
-}
 
 
 @dataclass(frozen=True)
@@ -160,7 +153,8 @@ class Loader:
             return column
         if kind and not as_text and field.takes(kind):
             if kind == "text":
-                refused |= _guessed(column, field) | refused
+                for n, advice in self._misread(column, field).items():
+                    refused.setdefault(n, invalid(f"{field.name}: {brief(column[n])}: {advice}"))
                 return _blanks_as_none(column)
             if (ready := self._dialect.store_column(column, kind, field)) is not None:
                 return ready
@@ -183,27 +177,12 @@ class Loader:
             held = "int" if field.kind == "long" else field.kind
             remedy = f', or pass types={{{field.name!r}: "text"}}' if field.inferred else ""
             raise ValueError(f"the column holds {held} values, so convert this one{remedy}")
-        if kind == "text" and _guessed([value], field):
-            raise ValueError(_advice(field))
+        if kind in ("text", "object") and (found := self._misread([cell_text(value)], field)):
+            raise ValueError(found[0])
         return self._dialect.store(value, kind, field)
 
-
-def _guessed(texts: Column, field: Field) -> dict[int, Reject]:
-    """The verdicts on texts that could be read in two ways."""
-    if field.kind not in _GUESSED:
-        return {}
-    pattern = _GUESSED[field.kind][0]
-    if cols.is_series(texts):
-        found = texts.str.contains(pattern).arg_true().to_list()
-    else:
-        fits = re.compile(pattern).match
-        found = [index for index, text in enumerate(texts) if text and fits(text)]
-    return {n: invalid(f"{field.name}: {brief(texts[n])}: {_advice(field)}") for n in found}
-
-
-def _advice(field: Field) -> str:
-    _, reason, step = _GUESSED[str(field.kind)]
-    return f"{reason}, so convert it first, as with {step}"
+    def _misread(self, texts: Column, field: Field) -> dict[int, str]:
+        return misread(texts, self._dialect.doubts.get(str(field.kind), ()))
 
 
 def _learn(field: Field, column: Column, kind: str | None) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
-import os
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import psycopg
@@ -15,6 +15,7 @@ from psycopg.adapt import PyFormat, Transformer
 from fanfold.databases.database import quote
 from fanfold.databases.dialect import Dialect, Table, Upsert, listed
 from fanfold.databases.kinds import Field
+from fanfold.databases.texts import DAY, DAY_OR_MONTH, THOUSANDS, TIME_OF_DAY, ZONE
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.decimals import Decimals
@@ -37,9 +38,18 @@ _TYPES = {
     "uuid": "uuid",
     "json": "jsonb",
 }
+_DOUBTS = {
+    "int": [THOUSANDS],
+    "date": [DAY_OR_MONTH, TIME_OF_DAY],
+    "datetime": [DAY_OR_MONTH, ZONE],
+    "instant": [DAY_OR_MONTH],
+    "time": [DAY, ZONE],
+}
 _KINDS = {name: kind for kind, name in _TYPES.items()}
+# A domain has the output function of its base type, such as `int8out` or `date_out`.
 _COLUMNS = """
-    SELECT attname, typname, typcategory, atthasdef OR attidentity <> '' OR typdefault IS NOT NULL
+    SELECT attname, regexp_replace(typoutput::text, '_?out$', ''), typcategory,
+        atthasdef OR attidentity <> '' OR typdefault IS NOT NULL
     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
     WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
@@ -59,11 +69,8 @@ class Postgresql(Dialect):
     """Loads by `COPY`. Every value travels as text, which the column's own type reads."""
 
     types = _TYPES
+    doubts = _DOUBTS
     longest_name = 63
-
-    def __init__(self, raw: Any, check: Callable[[], None]) -> None:
-        super().__init__(raw, check)
-        self._spares: dict[object, str] = {}
 
     @property
     def autocommits(self) -> bool:
@@ -109,8 +116,11 @@ class Postgresql(Dialect):
         if kind == "duration":
             return f"{value.days} days +{value.seconds}.{value.microseconds:06} seconds"
         if target.kind == "array" and isinstance(value, list):
-            dumper = Transformer().get_dumper(value, PyFormat.TEXT)
-            return bytes(dumper.dump(value) or b"").decode()
+            try:
+                dumper = Transformer().get_dumper(value, PyFormat.TEXT)
+                return bytes(dumper.dump(value) or b"").decode()
+            except psycopg.Error as error:  # items of several types, or of one that it lacks
+                raise ValueError(error) from None
         return cell_text(value)
 
     def load(
@@ -154,14 +164,13 @@ class Postgresql(Dialect):
 
     def _spare(self, table: Table, names: Collection[str]) -> str:
         """An empty table like this one. It is reused, as each holds a lock until the commit."""
-        shape = (table.sql, *((name, table.fields[name].kind) for name in names))
-        if shape not in self._spares:
-            spare = self._spares[shape] = f"fanfold_{os.urandom(8).hex()}"
-            self.raw.execute(
-                f"CREATE TEMP TABLE {spare} ON COMMIT DROP AS "
-                f"SELECT {listed(names)} FROM {table.sql} WITH NO DATA"
-            )
-        return self._spares[shape]
+        shape = (self.id, table.sql, *((name, table.fields[name].kind) for name in names))
+        spare = f"fanfold_{hashlib.sha256(repr(shape).encode()).hexdigest()[:32]}"
+        self.raw.execute(  # each time, as a rollback to a savepoint may have taken it
+            f"CREATE TEMP TABLE IF NOT EXISTS {spare} ON COMMIT DROP AS "
+            f"SELECT {listed(names)} FROM {table.sql} WITH NO DATA"
+        )
+        return spare
 
     def _upsert(
         self, table: Table, columns: Mapping[str, Column], upsert: Upsert, spare: str | None

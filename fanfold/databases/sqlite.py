@@ -19,6 +19,7 @@ import msgspec
 from fanfold.databases.database import quote
 from fanfold.databases.dialect import Dialect, Table, Upsert, listed
 from fanfold.databases.kinds import Field, kind_of, plain
+from fanfold.databases.texts import DAY_OR_MONTH, THOUSANDS, Doubt
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.decimals import Decimals
@@ -42,12 +43,32 @@ _TYPES = {
 }
 _NUMERIC = ("decimal", "other")
 _SPARE = "fanfold_widening"
+_NUMBER = r"^\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?\s*$"
+_ROUND = "SQLite keeps 15 digits of a number, so round this one, or make its column text or float"
+# In a column that is not text, SQLite makes a number of any text that spells one.
+_DIGITS = Doubt(
+    r"^\s*[-+]?[0-9.]{16}|[0-9.][eE]",
+    _ROUND,
+    lambda text: re.match(_NUMBER, text) and stored(Decimal(text), "decimal") is None,
+)
+_CODE = Doubt(
+    _NUMBER,
+    "SQLite takes a column of type STRING for one of numbers, so declare it TEXT",
+    lambda text: not re.fullmatch("0|-?[1-9][0-9]{0,17}", text),
+)
+_DOUBTS = {
+    **{kind: [DAY_OR_MONTH] for kind in ("date", "datetime", "instant")},
+    **{kind: [_DIGITS] for kind in _NUMERIC},
+    "int": [THOUSANDS, _DIGITS],
+    "string": [_CODE],
+}
 
 
 class Sqlite(Dialect):
     """Loads by `executemany`."""
 
     types = _TYPES
+    doubts = _DOUBTS
 
     @property
     def autocommits(self) -> bool:
@@ -109,10 +130,7 @@ class Sqlite(Dialect):
         if target.kind == "any":
             return str(value)
         # SQLite would round text here, and would sort bytes above every number.
-        raise ValueError(
-            "SQLite keeps 15 digits of a number, so round this one, or make its column text or "
-            f'float, as by types={{{target.name!r}: "text"}}'
-        )
+        raise ValueError(f'{_ROUND}, as by types={{{target.name!r}: "text"}}')
 
     def load(
         self, table: Table, columns: Mapping[str, Column], upsert: Upsert | None
@@ -152,6 +170,8 @@ def _kind(declared: str) -> str:
         return "text"
     if declared in ("", "ANY"):
         return "any"
+    if declared.startswith("STRING"):
+        return "string"
     return "float" if re.search("REAL|FLOA|DOUB", declared) else "other"
 
 
@@ -164,7 +184,7 @@ def stored(value: Any, kind: str) -> Any:
     if kind == "float":
         return value
     if kind == "decimal":
-        if abs(value) < 1 << 63 and value == int(value):
+        if -(1 << 63) <= value < 1 << 63 and value == int(value):
             return int(value)
         number = float(Decimal(value))
         # SQLite stores a whole float that fits 64 bits as that integer, which has other digits.

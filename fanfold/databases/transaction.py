@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
@@ -56,7 +55,6 @@ class Transaction:
         self.held = database.held
         self.sinks: list[str] = []  #: the names of those that have joined
         self._tables: dict[tuple[str | None, str], Table] = {}
-        self._savepoint = f"fanfold_{os.urandom(4).hex()}"
         with ExitStack() as stack:
             self._connection = connection = stack.enter_context(database.connect())
             self.dialect = _dialect(connection, context)
@@ -66,7 +64,7 @@ class Transaction:
             if self._ours:
                 stack.callback(self._roll_back)
             self.dialect.begin()
-            self.dialect.raw.execute(f"SAVEPOINT {self._savepoint}")
+            self.dialect.raw.execute(f"SAVEPOINT {self.dialect.id}")
             self._stack = stack.pop_all()
         self.live = True
 
@@ -86,7 +84,7 @@ class Transaction:
     def commit(self) -> None:
         """Commit, unless another sink has."""
         if self.live:
-            self.dialect.raw.execute(f"RELEASE {self._savepoint}")
+            self.dialect.raw.execute(f"RELEASE {self.dialect.id}")
             if self._ours:
                 self._connection.commit()
             self.live = False
@@ -98,8 +96,8 @@ class Transaction:
             self.live = False
             with self._stack:
                 if not self._ours:
-                    self.dialect.raw.execute(f"ROLLBACK TO {self._savepoint}")
-                    self.dialect.raw.execute(f"RELEASE {self._savepoint}")
+                    self.dialect.raw.execute(f"ROLLBACK TO {self.dialect.id}")
+                    self.dialect.raw.execute(f"RELEASE {self.dialect.id}")
 
     def _roll_back(self) -> None:
         with suppress(Exception):  # a connection that is lost has been rolled back by the server

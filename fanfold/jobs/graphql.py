@@ -17,7 +17,7 @@ from fanfold.jobs.graph import Root, load
 if TYPE_CHECKING:
     from graphql import GraphQLSchema
 
-_WRITTEN_PASSWORD = re.compile(r"(://[^/:@]*:|password=)(?!\$\{\w+\}(@|&|$))([^/]+@|(?<==).)")
+_WRITTEN_PASSWORD = re.compile(r"(://[^/:@]*:|password=)(?!\$\{\w+\}(@|&|$))([^@]+@|(?<==).)")
 _MODULE = '''\
 """Serves the datasets, read-only. Written by `fanfold jobs graphql --resolvers`.
 

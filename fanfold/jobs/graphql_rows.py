@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fanfold import connecting
-from fanfold.databases.database import quote
+from fanfold.databases.database import quote_in_query
 from fanfold.engine.errors import Error, UsageError
 from fanfold.jobs import variables
 from fanfold.jobs.assets import Column, Dataset, database
@@ -15,10 +15,6 @@ from fanfold.jobs.assets import Column, Dataset, database
 MOST_ROWS = 10_000
 COMPARISONS = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 UNORDERED = ("json",)
-
-
-def _quoted(*parts: str | None) -> str:
-    return quote(*parts).replace(":", r"\:")  # or SQLAlchemy would see a parameter
 
 
 @dataclass
@@ -54,8 +50,9 @@ class Table:
             selected = ", ".join(
                 f"{self._sql(name)} AS c{n}" for n, name in enumerate(self.columns)
             )
+            table = quote_in_query(self.dataset.schema, self.dataset.table)
             query = (
-                f"SELECT {selected} FROM {_quoted(self.dataset.schema, self.dataset.table)} AS t "
+                f"SELECT {selected} FROM {table} AS t "
                 f"WHERE {' AND '.join(tests) or '1 = 1'} {self._order(order_by or [])} "
                 "LIMIT :limit OFFSET :offset"
             )
@@ -67,7 +64,7 @@ class Table:
     def _sql(self, name: str) -> str:
         # With the table's alias, as SQLite takes a lone quoted name that is no column for a text.
         column = self.columns[name]
-        sql = f"t.{_quoted(column.name)}"
+        sql = f"t.{quote_in_query(column.name)}"
         return sql if column.type else f"CAST({sql} AS TEXT)"
 
     def _test(self, name: str, test: str, value: Any, values: dict[str, Any], backend: str) -> str:

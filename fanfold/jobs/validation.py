@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -101,7 +100,7 @@ class _Catalogue:
     def columns(self, db: str, folder: Path, table: Dataset | Source) -> dict[str, _Live] | None:
         """None if there is no such table."""
         target = database(db, folder)
-        if target.file and not os.path.exists(target.file):  # SQLite would make it
+        if target.missing:
             return None
         if target.url not in self._connections:
             try:

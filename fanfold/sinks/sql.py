@@ -10,7 +10,6 @@ from typing import Any, Literal
 from fanfold.databases import kinds
 from fanfold.databases.database import Address, Database
 from fanfold.databases.loader import Loader, Rules
-from fanfold.databases.spool import Spool
 from fanfold.databases.tables import table_options
 from fanfold.databases.transaction import Traffic, Transaction
 from fanfold.engine.batch import Batch, Row
@@ -19,6 +18,7 @@ from fanfold.engine.errors import SinkError, UsageError, check_choice
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import Schema
 from fanfold.engine.sink import Destination, Writer
+from fanfold.engine.spill import Spool
 from fanfold.engine.step import check_names
 from fanfold.sinks.text import cell_text
 
@@ -150,12 +150,12 @@ class _RejectionsWriter(_SqlWriter):
         self._rules = dataclasses.replace(
             self._rules, types={**types, **self._rules.types}, add_columns=True
         )
-        self._spool = Spool(self._context)
+        self._spool = Spool[list[Row]](self._sink.name, self._context, self._context.cleanup)
         with self._doing("open"):
             self._join()
 
     def write(self, batch: Batch, encoded: Any) -> Mapping[int, Reject]:
-        self._spool.put([{k: _text(v) for k, v in row.items()} for row in batch.rows()])
+        self._spool.append([{k: _text(v) for k, v in row.items()} for row in batch.rows()])
         return {}
 
     def finish(self) -> list[Row]:

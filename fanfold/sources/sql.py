@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 import threading
@@ -10,9 +9,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
-from fanfold.databases.database import Address, Database, quote
+from fanfold.databases.database import Address, Database, quote_in_query
 from fanfold.databases.kinds import plain
-from fanfold.databases.spool import Spool
 from fanfold.databases.tables import table_options
 from fanfold.databases.transaction import Traffic
 from fanfold.engine.context import Context
@@ -20,6 +18,7 @@ from fanfold.engine.errors import SourceError, UsageError
 from fanfold.engine.glance import refuse_glance
 from fanfold.engine.schema import About, Schema
 from fanfold.engine.source import Block, Parsed, Reading, ReadyBlock, Source
+from fanfold.engine.spill import Spool
 from fanfold.sources.header import column_names
 
 if TYPE_CHECKING:
@@ -30,6 +29,9 @@ _SLICE = 200
 _CHANGES = re.compile(
     r"(?i)\b(insert|update|delete|merge|replace\s+into|call|exec|execute|nextval|setval)\b"
 )
+_PARAMETER = re.compile(r"(?<![:\w\\]):(\w+)\b(?!:)")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|--.*|/\*(?s:.*?)\*/""")
+_IN = re.compile(r"(?i)\b(not\s+)?in\s+:(\w+)")
 
 
 class SqlSource(Source):
@@ -47,12 +49,14 @@ class SqlSource(Source):
         return {"dataset": f"({' '.join(str(self.query).split())}) in {self.name}"}
 
     def open(self, context: Context) -> Reading:
-        file = self.database.file
-        if file and not os.path.exists(file):  # SQLite would make it
-            raise SourceError(f"There is no database at {os.path.abspath(file)}.")
+        self.database.check_exists()
         if _CHANGES.search(str(self.query)):
             refuse_glance(f"the query on {self.name}", "may change the database")
+        held = self.database.held
+        idle = held is not None and not held.in_transaction()
         query = _Query(self, context)
+        if idle and not context.settings.preview:
+            query.drain()  # its rollback must not come after what the caller writes meanwhile
         traffic = Traffic.on(self.database, context)
         traffic.queries.append(query.drain)
         if traffic.exclusive:
@@ -87,10 +91,10 @@ class _Query:
             connection = self._stack.enter_context(source.database.connect())
             if not connection.in_transaction():
                 self._stack.callback(connection.rollback)
-            statement, params = self._statement(connection)
-            options = {"stream_results": True, "max_row_buffer": 1000}
             self._raw: Any = connection.connection.driver_connection
             self._is_sqlite = connection.dialect.driver == "pysqlite"
+            options = {"stream_results": self._can_stream(connection), "max_row_buffer": 1000}
+            statement, params = self._statement(connection)
             with self._waiting():
                 self._result = connection.execute(statement, params, execution_options=options)
             self._stack.callback(self._result.close)
@@ -101,6 +105,14 @@ class _Query:
         self._rows: Any = self._result.cursor if direct else self._result
         self.names = tuple(column_names(list(self._result.keys())))
         self._parts: Iterator[list[list[Any]]] = self._fetch()
+
+    def _can_stream(self, connection: Connection) -> bool:
+        """PostgreSQL has cursors only in a transaction."""
+        if connection.dialect.name != "postgresql" or not getattr(self._raw, "autocommit", False):
+            return True
+        if self._source.database.held is None:
+            connection.execution_options(isolation_level="READ COMMITTED")
+        return self._source.database.held is None
 
     def _waiting(self) -> AbstractContextManager[None]:
         if not self._is_sqlite or threading.current_thread() is not threading.main_thread():
@@ -115,21 +127,22 @@ class _Query:
         query, params = self._source.query, self._source.params
         if not isinstance(query, str):
             return query, params
-        statement = sa.text(query)
         params = {name: plain(value) for name, value in params.items()}
-        if connection.dialect.driver == "pysqlite":
+        query = _QUOTED.sub(lambda quoted: _inert(quoted[0], params), query)
+        if connection.dialect.name == "postgresql":
+            query = _IN.sub(lambda test: _in_nothing(test, params), query)
+        statement = sa.text(query)
+        if self._is_sqlite:
             from fanfold.databases import sqlite
 
             bind = sqlite.parameter
             params = {
                 n: [*map(bind, v)] if isinstance(v, list) else bind(v) for n, v in params.items()
             }
-            bare = re.sub(r"(?<![:\w\\]):\w+", "(NULL)", query)  # a view takes no parameters
-            declared = sqlite.declared_types(
-                connection.connection.driver_connection, bare.replace("\\:", ":")
-            )
+            bare = _PARAMETER.sub("(NULL)", query)  # a view takes no parameters
+            declared = sqlite.declared_types(self._raw, bare.replace("\\:", ":"))
             self._readers = {n: r for n, r in enumerate(map(sqlite.reader, declared)) if r}
-        lists = [name for name, value in params.items() if isinstance(value, list)]
+        lists = {name for name in _PARAMETER.findall(query) if isinstance(params.get(name), list)}
         return statement.bindparams(*(sa.bindparam(n, expanding=True) for n in lists)), params
 
     def _fetch(self) -> Iterator[list[list[Any]]]:
@@ -165,10 +178,9 @@ class _Query:
     def drain(self) -> None:
         """Move the remaining rows to disk, and let the connection go."""
         with self._lock:
-            spool = Spool(self._context)
+            spool = Spool[list[list[Any]]](self._source.name, self._context, self._context.cleanup)
             for part in self._parts:
-                self._context.check()
-                spool.put(part)
+                spool.append(part)
             self._parts = iter(spool)
 
     def _close(self) -> None:
@@ -182,6 +194,18 @@ class _Query:
             self._lock.release()
 
 
+def _inert(quoted: str, params: Mapping[str, Any]) -> str:
+    """SQLAlchemy sees parameters in quotes and comments too, as in '{"a":1}'."""
+    return _PARAMETER.sub(lambda found: "\\" * (found[1] not in params) + found[0], quoted)
+
+
+def _in_nothing(test: re.Match[str], params: Mapping[str, Any]) -> str:
+    """SQLAlchemy's empty list is one of integers, which PostgreSQL compares with nothing else."""
+    if params.get(test[2]) != []:
+        return test[0]
+    return "<> ALL('{}')" if test[1] else "= ANY('{}')"
+
+
 def _row_bytes(columns: Sequence[Sequence[Any]]) -> int:
     samples = [column[:: 1 + len(column) // 16] for column in columns]
     return 8 + sum(sum(map(sys.getsizeof, sample)) for sample in samples) // len(samples[0])
@@ -190,5 +214,5 @@ def _row_bytes(columns: Sequence[Sequence[Any]]) -> int:
 def table_source(location: str) -> SqlSource:
     """The source for every row of the table that a URL names."""
     found = table_options(location)
-    name = quote(found.get("schema"), found["table"]).replace(":", "\\:")
+    name = quote_in_query(found.get("schema"), found["table"])
     return SqlSource(found["database"], f"SELECT * FROM {name}", None)

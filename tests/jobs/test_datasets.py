@@ -145,6 +145,7 @@ def test_the_written_module_filters_and_pages(capsys, monkeypatch, arguments, ex
 def test_a_written_password_is_not_copied_into_the_module(db):
     dataset("a", db.format("${PASSWORD}"), "t", [{"name": "id"}])
     assert "${PASSWORD}" in jobs.graphql_resolvers(".")
-    dataset("a", db.format("secret"), "t", [{"name": "id"}])
-    with pytest.raises(ff.UsageError, match="Take it from a variable"):
-        jobs.graphql_resolvers(".")
+    for password in ("secret", "se/cr+et=", "se:c?r#et"):
+        dataset("a", db.format(password), "t", [{"name": "id"}])
+        with pytest.raises(ff.UsageError, match="Take it from a variable"):
+            jobs.graphql_resolvers(".")

@@ -296,7 +296,7 @@ def test_a_missing_sqlite_file_is_not_made(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("password", ["hush-hush", "hush@hush"])
+@pytest.mark.parametrize("password", ["hush-hush", "hush@hush", "a@hush/hush", "a@hush?hush"])
 def test_a_wrong_password_is_not_shown(postgresql, password):
     url = postgresql.replace(PASSWORD, password)
     for run in (lambda: stored(url), lambda: load([{"a": 1}], Sql(url, "t"))):
@@ -421,3 +421,97 @@ def test_dates_and_decimals_are_stored_alike_by_column_and_by_value(database, la
     assert (
         len({exactly(ff.sql(database, f"SELECT * FROM by_{way}").to_list()) for way in WAYS}) == 1
     )
+
+
+def forms(values):
+    """The same cells as a list, as a column, and among values of another type."""
+    rows = [{"id": n, "x": value} for n, value in enumerate(values)]
+    return rows, pl.DataFrame(rows), [*rows, {"id": len(rows), "x": b""}]
+
+
+def check_refused(database, declared, kept, refused, reason):
+    execute(database, f"create table t (id int, x {declared})")
+    for rows in forms([*refused, *kept]):
+        failed = load(rows, Sql(database, "t", "replace"))
+        failed.pop(len(refused) + len(kept) + 1, None)
+        assert list(failed) == list(range(1, len(refused) + 1))
+        assert all(reason in why for _, why in failed.values())
+
+
+ZONES = ["T10:00+02:00", " 10:00:00.5 -0030", "T1000+02", " 10:00 EST", " 1:00pm Asia/Tokyo"]
+ZONES += [" 10:00 UTC+2", " 100000+02"]
+NO_ZONES = ["", "T10:00", "T10:00:00Z", " 10:00+00:00", " 10:00 UTC", " 1:05 PM", "T100000"]
+TIMES = [" 10:00", "T00:00:01", " 00:10", " 12:00 pm", " 12:01am", "T1000", " 00:00:00.5"]
+MIDNIGHTS = ["", " 00:00", "T00:00:00.000+02:00", " 0:00", " 12:00:00 AM", "T000000"]
+
+
+@pytest.mark.parametrize("domain", [False, True])
+@pytest.mark.parametrize(
+    ("declared", "kept", "refused", "reason"),
+    [
+        ("timestamp", NO_ZONES, ZONES, "drop the time zone"),
+        ("timestamptz", NO_ZONES + ZONES, [], ""),
+        ("date", MIDNIGHTS, TIMES, "drop the time of day"),
+    ],
+)
+def test_postgresql_drops_no_part_of_a_time(postgresql, domain, declared, kept, refused, reason):
+    execute(postgresql, f"create domain own as {declared}")
+    kept, refused = (["2024-01-02" + time for time in times] for times in (kept, refused))
+    kept += ["Jan 2 2024", "20240102", "Tue Jan 2 00:00:00 2024"]
+    check_refused(postgresql, "own" if domain else declared, kept, refused, reason)
+
+
+def test_postgresql_times_of_day_and_mixed_lists(postgresql):
+    refused = ["10:00+02", "10:00 CET", "2024-01-02 10:00", "2024-01-02T10:00"]
+    check_refused(postgresql, "time", ["10:00", "1:05:06.5 pm", "10:00Z"], refused, "would drop")
+    execute(postgresql, "alter table t add tags int[]")
+    east = dt.timezone(dt.timedelta(hours=2))
+    rows = [{"x": dt.time(1, tzinfo=east)}, {"tags": [1, 2.5]}, {"tags": [1]}]
+    assert list(load(rows, Sql(postgresql, "t"))) == [1, 2]
+
+
+LONG = ["89014103211118510720", " -12345678901234567.89", "1e999", "1.23456789012345678e3"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "kept", "refused", "reason"),
+    [
+        ("bigint", [str(2**63 - 1), str(-(2**63)), "1e3", "n/a"], LONG, "15 digits"),
+        ("decimal(30, 2)", ["1.5000000000000000000", "0.30000000000000004"], LONG, "15 digits"),
+        ("string", ["a7", "7", "0"], ["007", "1.50", "+49", "1e3"], "declare it TEXT"),
+        ("text", [*LONG, "007"], [], ""),
+    ],
+)
+def test_sqlite_loses_no_digit_of_a_text(declared, kept, refused, reason):
+    check_refused("sqlite:///a.db", declared, kept, refused, reason)
+
+
+def test_what_only_looks_like_a_parameter_and_empty_lists(database):
+    execute(database, "create table t (id int)")
+    query = """select '{"a":1}' as "j :k" /* :b */ where 'x' not in :none -- :c
+        and not 'x' in :none and 1 in :some"""
+    found = ff.sql(database, query, {"none": [], "some": [1], "unused": [2]})
+    assert found.to_list() == [{"j :k": '{"a":1}'}]
+    with pytest.raises(ff.SourceError, match="value is required.*'id'"):
+        ff.sql(database, "select 'a', :id, 'b'").go()
+
+
+def test_reads_through_an_engine_or_connection_that_autocommits(database):
+    load([{"id": 1}], Sql(database, "t"))
+    own = sa.create_engine(database, isolation_level="AUTOCOMMIT")
+    assert stored(own) == [{"id": 1}]
+    with own.connect() as connection:
+        assert stored(connection) == [{"id": 1}]
+        connection.exec_driver_sql("delete from t")
+    own.dispose()
+    assert stored(database) == []
+
+
+def test_a_query_undoes_nothing_that_its_reader_writes(database):
+    load([{"id": n} for n in range(40)], Sql(database, "t"))
+    execute(database, "create table copy (id int)")
+    with engine(database).connect() as connection:
+        for row in ff.sql(connection, "select * from t"):
+            connection.execute(sa.text("insert into copy values (:id)"), row)
+        connection.commit()
+    assert stored(database, "copy") == stored(database)
