@@ -12,8 +12,9 @@ from fanfold.engine.errors import UsageError
 from fanfold.engine.schema import fit, fold, suggest
 from fanfold.engine.step import Step
 from fanfold.ingest.catalog import staging_table
-from fanfold.ingest.steps import OWN, InUtc, Pick
-from fanfold.ingest.storing import Constant, Lookup, Origin, Records, Target
+from fanfold.ingest.steps import OWN, Gather, InUtc, Pick
+from fanfold.ingest.storing import Records
+from fanfold.ingest.targets import SOURCE, Constant, Lookup, Origin, Target, needs_all_rows
 from fanfold.ingest.template import Computed, Table, Template
 
 
@@ -67,6 +68,8 @@ def pipeline(
     for step in steps:
         plan = plan.then(step)
     rows = ff.Pipeline(plan).require(*required) if required else ff.Pipeline(plan)
+    if needs_all_rows(targets):
+        rows = ff.Pipeline(rows.plan.then(Gather()))
     return rows.save(Records(database, [*targets, staging], hidden=(*fields.extra, *OWN)))
 
 
@@ -85,7 +88,7 @@ class _Fields:
             return name
         if fold(source) in self._by_source:
             return self._by_source[fold(source)]
-        if (name := f"_source {source}") not in self.sources:
+        if (name := SOURCE + source) not in self.sources:
             self.sources[name] = source
             self.extra.append(name)
         return name

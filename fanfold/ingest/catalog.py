@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from fanfold.databases.database import Database, quote
+from fanfold.databases.database import Database, quote, quote_in_query
 from fanfold.engine.errors import SinkError, UsageError
 
 if TYPE_CHECKING:
@@ -182,4 +182,4 @@ class Catalog:
     def empty(self, table: str) -> None:
         """Delete a table's rows, if it exists."""
         if self._has(table):
-            self._run("DELETE FROM " + quote(table).replace(":", "\\:"))
+            self._run(f"DELETE FROM {quote_in_query(table)}")

@@ -80,7 +80,7 @@ def load(
         if rejects is not None:
             failed = Rejects(rejects, files, stack.enter_context(tempfile.TemporaryFile()))
             stack.callback(failed.close)
-        if dry_run and _is_missing(database):  # connecting would make the file
+        if dry_run and database.missing:  # connecting would make the file
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             database = Database(database.url.set(database=os.path.join(folder, "trial.db")))
         catalog = stack.enter_context(opened(database))
@@ -188,14 +188,10 @@ def _run_scripts(catalog: Catalog, scripts: Sequence[tuple[Path, str]], number: 
         run_script(catalog.connection, text.replace("{data_set_id}", str(number)), str(path))
 
 
-def _is_missing(database: Database) -> bool:
-    return database.file is not None and not os.path.exists(database.file)
-
-
 def data_sets(db: Address = DATABASE) -> list[DataSet]:
     """Every data set of a database, oldest first, with the deleted ones."""
     database = Database(db)
-    if _is_missing(database):
+    if database.missing:
         return []
     with opened(database) as catalog:
         return catalog.data_sets()
@@ -205,7 +201,7 @@ def delete(data_set_id: int, *, config: PathName = CONFIG, db: Address = DATABAS
     """Run the template's `delete` scripts and drop the staging table, in one transaction."""
     database = Database(db)
     unknown = Error(f"{database.name} has no data set {data_set_id}. See `fanfold ingest list`.")
-    if _is_missing(database) or not 0 < data_set_id < 1 << 31:
+    if database.missing or not 0 < data_set_id < 1 << 31:
         raise unknown
     with opened(database) as catalog, catalog.transaction():
         if not (found := catalog.data_sets(id=data_set_id)):

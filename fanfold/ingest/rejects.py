@@ -34,7 +34,8 @@ class Rejects:
             raise UsageError(f"--rejects {path} is among the files to load. Give another path.")
         formats.destination(self._path)
         self._stream = is_stream(self._path)
-        self._parts, self._published = 0, -1
+        self._published = self._saved = -1  # the spool's bytes in the file, and with `_parts` too
+        self._parts: list[Path] = []
         self._spellings: dict[str, str] = {}
         self._ours: tuple[int, int] | None = None  # the stamp of the file as it was last written
         self._copies: list[Path] = []
@@ -43,7 +44,6 @@ class Rejects:
         """Keep failed rows."""
         self._spool.seek(0, os.SEEK_END)
         pickle.dump(list(map(self._respelt, rows)), self._spool)
-        self._parts += 1
 
     def _respelt(self, row: Row) -> Row:
         """With `id` in one file and `ID` in the next, a load of the mended rows would miss one."""
@@ -51,19 +51,36 @@ class Rejects:
         return same if len(same) == len(row) else row
 
     def publish(self) -> None:
-        """Write all rows so far, unless they are written. A stream gets only the new ones."""
-        if self._parts > self._published:
-            self._keep_earlier()
-            ff.rows(self._rows).save(self._path).go(progress=False)
-            self._published, self._ours = self._parts, self._stamp()
-            if self._stream:
-                self._spool.truncate(0)
-                self._parts = self._published = 0
+        """Put all rows so far on disk. A stream gets only the new ones.
 
-    def _rows(self) -> Iterator[Row]:
-        self._spool.seek(0)
-        for _ in range(self._parts):
-            yield from pickle.load(self._spool)
+        To rewrite the file each time would be quadratic. So, until the rows have doubled, the new
+        ones wait in files beside it, where a kill leaves them to be found.
+        """
+        end = self._spool.seek(0, os.SEEK_END)
+        if end > self._saved and self._ours and end < 2 * self._published:
+            part = _beside(Path(self._path), f"-part{len(self._parts) + 1}")
+            with blame(SinkError, f"Could not write {part}"):
+                part.touch(os.stat(self._path).st_mode & 0o777)
+            self._parts.append(part)
+            self._write(part, self._saved, end)
+        elif end > self._saved:
+            self._rewrite(end)
+        self._saved = self._spool.truncate(0) if self._stream else end
+
+    def _rewrite(self, end: int) -> None:
+        self._keep_earlier()
+        self._write(self._path, 0, end)
+        self._published, self._ours = end, self._stamp()
+        while self._parts:
+            self._parts.pop().unlink(missing_ok=True)
+
+    def _write(self, path: str | Path, start: int, end: int) -> None:
+        def rows() -> Iterator[Row]:
+            self._spool.seek(start)
+            while self._spool.tell() < end:
+                yield from pickle.load(self._spool)
+
+        ff.rows(rows).save(path).go(progress=False)
 
     def _stamp(self) -> tuple[int, int] | None:
         if self._stream or not os.path.isfile(self._path):
@@ -76,22 +93,29 @@ class Rejects:
         path = Path(self._path)
         if self._stamp() in (None, self._ours) or not _has_rows(path):
             return
-        stem, dot, extension = path.name.partition(".")
-        stem += time.strftime("-%Y%m%d-%H%M%S", time.localtime(path.stat().st_mtime))
-        while (copy := path.with_name(stem + dot + extension)).exists():
-            stem += "_"
+        copy = _beside(path, time.strftime("-%Y%m%d-%H%M%S", time.localtime(path.stat().st_mtime)))
         with blame(SinkError, f"Could not keep the earlier rows of {path} in {copy}"):
             shutil.copy2(path, copy)
         self._copies.append(copy)
 
     def close(self) -> None:
-        """Tell of the copies, and remove those that the new file repeats."""
+        """Complete the file. Tell of the copies, and remove those that it repeats."""
+        if self._parts:
+            self._rewrite(self._saved)
         for copy in self._copies:
             if self._stamp() and filecmp.cmp(copy, self._path, shallow=False):
                 copy.unlink()
             else:
                 message = "The earlier failed rows of %s are now in %s"
                 logging.getLogger("fanfold").warning(message, self._path, copy)
+
+
+def _beside(path: Path, ending: str) -> Path:
+    """A free name for a file of the same format."""
+    stem, dot, extension = path.name.partition(".")
+    while (other := path.with_name(stem + ending + dot + extension)).exists():
+        ending += "_"
+    return other
 
 
 def _has_rows(path: Path) -> bool:

@@ -157,6 +157,26 @@ def _listed(names: list[str]) -> str:
     return ", ".join(map(brief, names[:_MOST_NAMED])) + ", ..." * (len(names) > _MOST_NAMED)
 
 
+class Gather(Step):
+    """Passes on all rows as one batch."""
+
+    label = "gather"
+
+    def describe(self, schema: Schema) -> About:
+        return {"op": "pass"}
+
+    def open(self, context: Context) -> None:
+        self._held: list[Batch] = []
+
+    def apply(self, batch: Batch, ledger: Ledger) -> Batch:
+        self._held.append(batch)
+        return EMPTY
+
+    def finish(self) -> list[Batch]:
+        held, self._held = self._held, []
+        return [Batch.concat(held)] if held else []
+
+
 class AsText(CellStep):
     """Any value as the CSV sink spells it. A blank cell, or one of `nulls`, gives None."""
 

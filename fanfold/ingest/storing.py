@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from itertools import count
+from typing import Any
 
 from fanfold.databases.database import Address, Database
 from fanfold.databases.sqlite import parameter
@@ -20,48 +19,18 @@ from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import About, Schema, fit
 from fanfold.engine.sink import Destination, Writer
 from fanfold.ingest.steps import LACKING, OWN, AsText
+from fanfold.ingest.targets import (
+    Constant,
+    Lookup,
+    Origin,
+    Target,
+    needs_all_rows,
+    needs_single_rows,
+)
 from fanfold.ingest.template import BOUND
 from fanfold.sinks.sql import Sql
 
-
-class Constant(NamedTuple):
-    """The same value for every row."""
-
-    value: Any
-
-
-class Lookup(NamedTuple):
-    """The one value that a query gives for a column's cell."""
-
-    query: str
-    column: str
-    required: bool
-
-
-#: Where a table's column gets its values. Text names a column of the rows.
-Origin: TypeAlias = str | Constant | Lookup
-
-
-@dataclass(frozen=True)
-class Target:
-    """A table, and what it takes from a row."""
-
-    table: str
-    origins: Mapping[str, Origin]
-    types: Mapping[str, str]
-    key: Sequence[str] = ()
-    keep_on_null: bool | Sequence[str] = False
-    whole: bool = False  #: whether it also takes each of the record's own fields
-    as_text: bool = False  #: whether it takes those as text
-
-    def asks(self, tables: Collection[str]) -> bool:
-        """Whether one of its look-ups may read one of these tables."""
-        return any(
-            re.search(rf"(?<!\w){re.escape(table)}(?!\w)", origin.query, re.IGNORECASE)
-            for origin in self.origins.values()
-            if isinstance(origin, Lookup)
-            for table in tables
-        )
+_MOST_PASSES = 8  # over one batch, after which its rows are written one by one
 
 
 class Records(Destination):
@@ -119,9 +88,8 @@ class _RecordsWriter(Writer):
             sink.writer(Schema((*(fields * t.whole), *t.origins), t.whole and schema.open), context)
             for sink, t in zip(records.sinks, records.targets, strict=True)
         ]
-        # A look-up in a table that is not yet written must see the records before its own.
-        names = [target.table for target in records.targets]
-        self._singly = any(target.asks(names[n:]) for n, target in enumerate(records.targets))
+        self._singly = needs_single_rows(records.targets)
+        self._at_once = needs_all_rows(records.targets)
 
     def open(self) -> None:
         for writer in self._writers:
@@ -132,39 +100,57 @@ class _RecordsWriter(Writer):
         self._tables = [transaction.table(None, target.table) for target in self._records.targets]
 
     def write(self, batch: Batch, encoded: Any) -> Mapping[int, Reject]:
-        refused: dict[int, Reject] = {}
-        size = 1 if self._singly else len(batch)
         with self._records.database.blamed(SinkError, f"Could not write to {self._records.name}"):
-            for start in range(0, len(batch), size):
-                self._context.check()
-                verdicts = self._write_whole(batch.slice(start, start + size))
-                refused |= {start + index: verdict for index, verdict in verdicts.items()}
+            refused = None if self._singly else self._write_whole(batch)
+            if refused is None:
+                rows = ((n, self._write_whole(batch.slice(n, n + 1))) for n in range(len(batch)))
+                refused = {index: verdicts[0] for index, verdicts in rows if verdicts}
         self._written = self._written or len(refused) < len(batch)
         return dict(sorted(refused.items()))
 
-    def _write_whole(self, batch: Batch) -> dict[int, Reject]:
-        """When a table refuses a row that another has taken, undo all and go on without it."""
+    def _write_whole(self, batch: Batch) -> dict[int, Reject] | None:
+        """When a table refuses a row that another has taken, undo all and go on without it.
+
+        Gives None, with nothing written, if each row that is left out lets another fail.
+        """
         if len(self._writers) == 1:
             return self._write_one(0, batch)
-        barred: dict[int, Reject] = {}
+        barred: dict[int, tuple[int, Reject]] = {}  # with the number of the table that refused
         self._raw.execute("SAVEPOINT fanfold_records")
         shapes = [copy.deepcopy(vars(table)) for table in self._tables]
-        while True:
-            refused = dict(barred)
-            for number in range(len(self._writers)):
-                kept = [i for i in range(len(batch)) if i not in refused] if refused else None
-                verdicts = self._write_one(number, batch.without(refused.keys()))
-                verdicts = {kept[i] if kept else i: verdict for i, verdict in verdicts.items()}
-                refused |= verdicts
-                if number and verdicts:
-                    barred |= verdicts
-                    break
-            else:
-                self._raw.execute("RELEASE fanfold_records")
-                return refused
+        result = None
+        for _ in count() if self._at_once else range(_MOST_PASSES):
+            self._context.check()
+            refused = {index: verdict for index, (_, verdict) in barred.items()}
+            number, verdicts = self._write_each(batch, refused)
+            if not verdicts:
+                result = refused
+                break
+            # What an earlier table refused may have clashed only with a row that now goes.
+            first = min(verdicts)
+            barred = {
+                index: (by, verdict)
+                for index, (by, verdict) in barred.items()
+                if by >= number or index < first or verdict.category is not Category.RUNTIME_ERROR
+            } | {index: (number, verdict) for index, verdict in verdicts.items()}
             self._raw.execute("ROLLBACK TO fanfold_records")
             for table, shape in zip(self._tables, shapes, strict=True):
                 vars(table).update(copy.deepcopy(shape))  # the rollback took its new columns too
+        self._raw.execute("RELEASE fanfold_records")
+        return result
+
+    def _write_each(
+        self, batch: Batch, refused: dict[int, Reject]
+    ) -> tuple[int, dict[int, Reject]]:
+        """Adds to `refused`, up to a later table that refuses rows: gives its number and those."""
+        for number in range(len(self._writers)):
+            kept = [i for i in range(len(batch)) if i not in refused] if refused else None
+            verdicts = self._write_one(number, batch.without(refused.keys()))
+            verdicts = {kept[i] if kept else i: verdict for i, verdict in verdicts.items()}
+            refused |= verdicts
+            if number and verdicts:
+                return number, verdicts
+        return 0, {}
 
     def _write_one(self, number: int, batch: Batch) -> dict[int, Reject]:
         if not len(batch):
@@ -193,8 +179,8 @@ class _RecordsWriter(Writer):
         lacking = self._context.shared.get(LACKING, ())
         for name, origin in target.origins.items():
             source = origin.column if isinstance(origin, Lookup) else origin
-            known = fit(name, tuple(existing)) in existing
-            if known and isinstance(source, str) and source in lacking:
+            gone = isinstance(source, str) and source in lacking
+            if gone and fit(name, tuple(existing)) in existing:
                 del columns[name]
         if target.whole:
             hidden = self._records.hidden

@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 import json
 import math
-import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -15,7 +14,7 @@ from typing import Any
 
 import fanfold as ff
 from fanfold.connecting import sql
-from fanfold.databases.database import Address, Database, quote
+from fanfold.databases.database import Address, Database, quote_in_query
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
@@ -121,8 +120,7 @@ class _Table:
     def __init__(self, address: Address, name: str) -> None:
         self._address, self.name = address, name
         self.database = database = Database(address)
-        if database.file and not os.path.exists(database.file):
-            raise SourceError(f"There is no database at {os.path.abspath(database.file)}.")
+        database.check_exists()
         import sqlalchemy as sa
 
         with database.blamed(SourceError, database.name), database.connect() as connection:
@@ -132,7 +130,7 @@ class _Table:
             names = (*inspector.get_table_names(schema), *inspector.get_view_names(schema))
             if (table := fit(rest if schema else name, names)) not in names:
                 raise UsageError(f"{database.name} has no table {name!r}. {suggest(table, names)}")
-            self._query = "SELECT * FROM " + quote(schema, table).replace(":", "\\:")
+            self._query = f"SELECT * FROM {quote_in_query(schema, table)}"
             self.columns = tuple(connection.execute(sa.text(f"{self._query} LIMIT 0")).keys())
 
     def read(self) -> ff.Pipeline:

@@ -1,0 +1,70 @@
+"""The tables that a record goes to, and where their columns get their values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+SOURCE = "_source "  #: starts the name of a column that carries a field for the tables alone
+
+
+class Constant(NamedTuple):
+    """The same value for every row."""
+
+    value: Any
+
+
+class Lookup(NamedTuple):
+    """The one value that a query gives for a column's cell."""
+
+    query: str
+    column: str
+    required: bool
+
+    def reads(self, target: Target) -> bool:
+        """Whether the query may read this table."""
+        return bool(re.search(rf"(?i)(?<!\w){re.escape(target.table)}(?!\w)", self.query))
+
+    def finds_own(self, target: Target) -> bool:
+        """Whether it seeks a cell in a column to which the same record has given that cell."""
+        names = [name for name, origin in target.origins.items() if origin == self.column]
+        names += [self.column.removeprefix(SOURCE)] * target.whole
+        test = r'(?i)(?<!\w){}"?\s*=\s*:value\b'
+        return any(re.search(test.format(re.escape(name)), self.query) for name in names)
+
+
+#: Where a table's column gets its values. Text names a column of the rows.
+Origin: TypeAlias = str | Constant | Lookup
+
+
+@dataclass(frozen=True)
+class Target:
+    """A table, and what it takes from a row."""
+
+    table: str
+    origins: Mapping[str, Origin]
+    types: Mapping[str, str]
+    key: Sequence[str] = ()
+    keep_on_null: bool | Sequence[str] = False
+    whole: bool = False  #: whether it also takes each of the record's own fields
+    as_text: bool = False  #: whether it takes those as text
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        """Its columns' look-ups."""
+        return [origin for origin in self.origins.values() if isinstance(origin, Lookup)]
+
+
+def needs_single_rows(targets: Sequence[Target]) -> bool:
+    """Whether a look-up in a table that is not yet written must see the records before its own."""
+    pairs = ((q, other) for n, t in enumerate(targets) for q in t.lookups for other in targets[n:])
+    return any(lookup.reads(other) for lookup, other in pairs)
+
+
+def needs_all_rows(targets: Sequence[Target]) -> bool:
+    """Whether a look-up in a table that is already written may seek a later record."""
+    pairs = ((q, other) for n, t in enumerate(targets) for q in t.lookups for other in targets[:n])
+    seeks = any(lookup.reads(other) and not lookup.finds_own(other) for lookup, other in pairs)
+    return seeks and not needs_single_rows(targets)
