@@ -17,6 +17,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 import fanfold as ff
+from fanfold.engine.describe import datasets
 from fanfold.engine.explain import describe
 from fanfold.engine.flow import source_of
 from fanfold.engine.plan import Plan
@@ -130,8 +131,8 @@ def _assets(root: str) -> Dataflow:
         for task in asset.tasks:
             with chdir(graph.folder(name)):
                 plan = _task(task)
-            for one in (one for step in plan for one in step.get("sinks", [step])):
-                if "dataset" in one and not one.get("local") and "://" not in one["dataset"]:
+            for one in (one for step in plan for one in datasets(step)):
+                if not one.get("local") and "://" not in one["dataset"]:
                     one["dataset"] = os.path.normpath(graph.folder(name) / one["dataset"])
             reduction.add(plan)
         table = asset.dataset

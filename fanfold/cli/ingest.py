@@ -134,9 +134,9 @@ def _load(arguments: argparse.Namespace) -> int:
 
 
 def _print_table(rows: Sequence[Sequence[object]]) -> None:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(str(c).ljust(width) for c, width in zip(row, widths, strict=True)).rstrip())
+    from fanfold.jobs.report import aligned
+
+    print(aligned(rows))
 
 
 def _list(arguments: argparse.Namespace) -> int:

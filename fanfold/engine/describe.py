@@ -37,9 +37,14 @@ def plain(about: dict[str, Any]) -> dict[str, Any]:
     found = {key: _plain(value) for key, value in about.items() if value is not None}
     if function := found.get("function"):
         found["function"] = _located(function)
-    for dataset in found.get("sinks", [found] * ("dataset" in found)):
+    for dataset in (*datasets(found), *[found] * ("parts" in found)):
         dataset["dataset"] = redact(dataset["dataset"])
     return found
+
+
+def datasets(step: dict[str, Any]) -> list[dict[str, Any]]:
+    """What a step writes or reads. A source of several datasets lists them as its `parts`."""
+    return step.get("sinks") or step.get("parts") or [step] * ("dataset" in step)
 
 
 def _plain(item: Any) -> Any:

@@ -18,9 +18,11 @@ def _duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes else f"{seconds:.1f} s"
 
 
-def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """Rows as lines whose cells stand in columns."""
+    cells = [list(map(str, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def _rows(job: Job) -> str:
@@ -30,8 +32,8 @@ def _rows(job: Job) -> str:
 
 def order(jobs: Sequence[Job]) -> str:
     """A line for each job of a plan."""
-    rows = [(job.name, str(job.points), ", ".join(job.depends)) for job in jobs]
-    return "\n".join(_columns([("job", "points", "after"), *rows]))
+    rows = [(job.name, job.points, ", ".join(job.depends)) for job in jobs]
+    return aligned([("job", "points", "after"), *rows])
 
 
 def mermaid(jobs: Sequence[Job]) -> str:
@@ -54,7 +56,7 @@ def table(jobs: Sequence[Job]) -> str:
             took = _duration(((job.ended or now) - job.started).total_seconds())
         rows.append((job.name, job.state, started, took, _rows(job), job.cause or ""))
     counts = Counter(job.state for job in jobs)
-    return "\n".join([*_columns(rows), ", ".join(f"{n} {state}" for state, n in counts.items())])
+    return "\n".join([aligned(rows), ", ".join(f"{n} {state}" for state, n in counts.items())])
 
 
 def event(job: Job) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from fanfold.engine.describe import datasets
 from fanfold.engine.handlers import COLUMNS
 from fanfold.lineage.mermaid import node_label
 from fanfold.lineage.query import UNKNOWN, Column, Origins, Query, Record
@@ -144,11 +145,21 @@ class Reduction:
         )
 
     def _read(self, step: Record) -> Query:
-        name, kind = self._name(step), "str" if step["kind"] in ("csv", "fixed_width") else ""
-        columns = {n: Column(Term("", kind), frozenset({(name, n)})) for n in step["columns"]}
-        self.inputs[name] = step, step, columns
-        self._own.append(name)
-        return Query(name, columns, frozenset({(name, "*")} if step["open"] else ()))
+        term = Term("", "str" if step["kind"] in ("csv", "fixed_width") else "")
+        parts = datasets(step)
+        names = list(map(self._name, parts))
+
+        def origins(column: str) -> Origins:
+            return frozenset((name, column) for name in names)
+
+        columns = {n: Column(term, origins(n)) for n in step["columns"]}
+        self.inputs |= {n: (step, part, columns) for n, part in zip(names, parts, strict=True)}
+        self._own += names
+        query = Query(names[0], columns, origins("*") if step["open"] else frozenset())
+        if names[1:]:
+            query.inputs = names
+            query.start(f"({' UNION ALL BY NAME '.join(f'FROM {quote(n)}' for n in names)})")
+        return query
 
     def _later(self, name: str) -> Query:
         """A pipeline of which only the source's name is known."""
@@ -201,8 +212,8 @@ class Reduction:
         every = [(name, column.origins) for name, column in columns.items()]
         for name, origins in every + [("*", others)] * bool(others):
             entry = traced.setdefault(name, {"from": [], "unknown": False})
-            found = ({"input": i, "column": c} for i, c in sorted(origins - UNKNOWN))
-            entry["from"] += [one for one in found if one not in entry["from"]]
+            new = origins - UNKNOWN - {(one["input"], one["column"]) for one in entry["from"]}
+            entry["from"] += [{"input": i, "column": c} for i, c in sorted(new)]
             entry["unknown"] |= origins >= UNKNOWN
 
 

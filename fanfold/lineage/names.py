@@ -7,6 +7,7 @@ from collections import Counter
 
 import msgspec
 
+from fanfold.engine.describe import datasets
 from fanfold.engine.errors import redact
 from fanfold.engine.stats import Stats, StepStats
 from fanfold.engine.step import INSIDE
@@ -18,7 +19,7 @@ class Names:
 
     def __init__(self, plan: list[Record]) -> None:
         self._makers = [step["name"] for step in plan if step["op"] == "opaque"]
-        self._planned = {step.get("dataset") for step in plan}
+        self._planned = {one["dataset"] for step in plan for one in datasets(step)}
 
     def step(self, name: str) -> str:
         """Of a step inside `exchange`, only the verb is left."""

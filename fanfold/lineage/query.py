@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 from fanfold.engine.schema import fit
-from fanfold.lineage.sql import Term, Unsayable, call, cell, literal, quote, reads, truth
+from fanfold.lineage.sql import STRIP, Term, Unsayable, call, cell, literal, quote, reads, truth
 
 Record: TypeAlias = dict[str, Any]  #: a step of the raw plan
 Origins: TypeAlias = frozenset[tuple[str, str]]  #: inputs, each with a column
@@ -199,7 +199,7 @@ class Query:
     def trim(self, step: Record) -> None:
         if self.others:
             self._settle(sort=True)
-            self._push(f"SELECT trim(COLUMNS(*)) FROM {self._source}")
+            self._push(f"SELECT {STRIP.format('COLUMNS(*)')} FROM {self._source}")
         else:
             self.set(step | {"values": {name: ["trim", ["col", name]] for name in self.columns}})
 

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -44,8 +45,7 @@ def run_id() -> str:
 
 def now() -> str:
     """The time in UTC, in ISO form."""
-    seconds, rest = divmod(time.time(), 1)
-    return time.strftime(f"%Y-%m-%dT%H:%M:%S.{int(rest * 1e6):06}+00:00", time.gmtime(seconds))
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 def ending(error: BaseException | None, names: Names) -> Record:

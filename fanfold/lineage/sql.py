@@ -21,6 +21,8 @@ _RESERVED = frozenset(
 )
 TYPES = {"str": "VARCHAR", "int": "BIGINT", "float": "DOUBLE", "bool": "BOOLEAN"}
 TYPES |= {"Decimal": "DECIMAL(38, 10)", "date": "DATE", "datetime": "TIMESTAMP"}
+_SPACES = r"[\pZ\t-\r\x1c-\x1f\x85]+"  # Python's: DuckDB's `trim` leaves tabs and line ends
+STRIP = f"regexp_replace({{0}}, '^{_SPACES}|{_SPACES}$', '', 'g')"
 
 #: By operation and number of arguments: the SQL, and its type. "=" is the first argument's.
 _FORMS = {
@@ -29,7 +31,9 @@ _FORMS = {
     **{(op, 1): (f"{op}({{0}})", "int") for op in ("year", "month", "day")},
     **{(op, 1): (f"CAST({op}({{0}}) AS BIGINT)", "int") for op in ("ceil", "floor")},
     **{(op, 1): (f"{op}({{0}})", "=") for op in ("abs", "sum", "min", "max", "first", "last")},
-    **{(f"{side}strip", 1): (f"{side}trim({{0}})", "str") for side in ("", "l", "r")},
+    ("strip", 1): (STRIP, "str"),
+    ("lstrip", 1): (f"regexp_replace({{0}}, '^{_SPACES}', '')", "str"),
+    ("rstrip", 1): (f"regexp_replace({{0}}, '{_SPACES}$', '')", "str"),
     **{(f"{side}strip", 2): (f"{side}trim({{0}}, {{1}})", "str") for side in ("", "l", "r")},
     **{(f"as_{kind}", 1): (f"CAST({{0}} AS {sql})", kind) for kind, sql in TYPES.items()},
     ("in", 2): ("{0} IN {1}", "bool"),
@@ -211,7 +215,7 @@ def _applied(op: str, args: list[Term]) -> Term:
     if op in ("trim", "nullif", "replace", "strptime") and first not in ("str", ""):
         return args[0]  # steps leave other values than text alone
     if op == "trim":
-        return Term(f"trim({args[0].sql})", first)
+        return Term(STRIP.format(args[0].sql), first)
     if op == "in" and types[1] == "str":
         return Term(f"contains({args[1].sql}, {args[0].sql})", "bool")
     if op == "fill":
@@ -232,6 +236,8 @@ def _applied(op: str, args: list[Term]) -> Term:
         or (op == "replace" and args[1].sql == "''")
     ):
         raise Unsayable
+    if types == ["int", "int"] and (exact := _whole(op, *(arg.tight for arg in args))):
+        return Term(exact, "int", True)
     form, kind = _FORMS[op, len(args)]
     if op in _ARITHMETIC and "float" in types:
         kind = "float"
@@ -241,9 +247,18 @@ def _applied(op: str, args: list[Term]) -> Term:
         kind = _same(types)
     infix = re.search(r"\} [^A]|- \{", form)
     sql = form.format(*(arg.tight if infix else arg.sql for arg in args))
-    if types == ["int", "int"] and (op == "//" or (op == "**" and args[1].sql.isdigit())):
-        return Term(f"CAST({sql} AS BIGINT)", "int")
     return Term(sql, first if kind == "=" else kind, not form[0].isalpha())
+
+
+def _whole(op: str, left: str, right: str) -> str | None:
+    """An operation on integers that DuckDB would work out on floats, and so round."""
+    if op in ("//", "**") and len(left + right) > 200:  # each level repeats its operands
+        raise Unsayable
+    if op == "//":
+        return f"({left} - {_FORMS['%', 2][0].format(left, right)}) // {right}"
+    if op == "**" and right not in ("2", "3", "4"):
+        raise Unsayable
+    return " * ".join([left] * int(right)) if op == "**" else None
 
 
 def truth(node: list[Any], column: Callable[[str], Term | None]) -> Term:

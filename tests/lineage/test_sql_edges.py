@@ -11,6 +11,7 @@ from tests.lineage.test_sql import comparable
 FILES = {
     "a.csv": "id,n,s,_n\n1,7,a,x\n2,-7,b,x\n3,0,7,y\n4,12,d,y\n",
     "r.csv": "id,w,S\n1,5,q\n2,6,p\n",
+    "b.csv": "n,m\n9007199254740993,3\n-9007199254740995,7\n94906267,-2\n",
     "j.jsonl": '{"id": 1, "x": 2.7, "t": "a"}\n{"id": 2, "x": -0.6}\n',
 }
 A, J = ff.csv("a.csv").as_int("n"), ff.jsonl("j.jsonl")
@@ -128,3 +129,22 @@ def test_names_that_differ_only_in_case(twins, step):
 def test_what_sql_would_get_wrong_is_only_named(function):
     pipeline = A.as_decimal("id").add_field("o", function)
     assert "/* test_sql_edges.py:" in pipeline.dataflow().flows[0].tx.replace("tests/lineage/", "")
+
+
+def test_integers_that_a_float_would_round():
+    big = ff.csv("b.csv").as_int("n", "m")
+    same(big.add_field("o", lambda r: 1 - r["n"] // r["m"] * 2))
+    same(big.filter(m=-2).add_field("o", lambda r: r["n"] ** 2))
+
+
+@pytest.mark.parametrize("rows", [A, J.select("t"), J.remove_field("id", "x")])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda p: p.trim(),
+        lambda p: p.add_field("o", lambda r: r["w"].strip() + r["w"].lstrip() + r["w"].rstrip()),
+    ],
+)
+def test_every_kind_of_space(rows, step):
+    spaces = "".join(filter(str.isspace, map(chr, range(0x3001))))
+    same(step(rows.set_field("w", f"{spaces}\u200b a\n\ufeff{spaces}")))
