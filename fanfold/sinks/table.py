@@ -32,7 +32,10 @@ class TableWriter(FileWriter):
 
     def put(self, batch: Batch, encoded: None) -> None:
         self._names |= dict.fromkeys(batch.names)
-        batch = detached(batch)
+        self.take(detached(batch))
+
+    def take(self, batch: Batch) -> None:
+        """Keep rows for `held`. `names` has their keys by now."""
         self._weight += weigh(batch)
         (self._first if self._weight <= _MEMORY else self._rest).append(batch)
 

@@ -2,32 +2,45 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, Any
 
-from fanfold.engine.columns import Column, Repeat, from_series
+from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
-from fanfold.engine.errors import need
-from fanfold.engine.lazy import pl
-from fanfold.engine.outposts import paths_travel
+from fanfold.engine.errors import SourceError, need
+from fanfold.engine.outposts import outposts, paths_travel
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Reading, Source
+from fanfold.sources.expansion import check_expansion
 from fanfold.sources.header import column_names, own_fields, positions, union
 from fanfold.sources.inputs import Input, Inputs, is_plain, seekable, total_size, undamaged
+from fanfold.sources.parquet_file import ParquetFile, Rows, Size, footer
 from fanfold.sources.records import ready
-
-if TYPE_CHECKING:
-    import polars
 
 _KIND = "a Parquet file"
 _LARGEST_GROUP, _BLOCKS = 32 << 20, 16  # a group above either is cut up by the producer
+_AT_ONCE = 128 << 20  # the most bytes that rows which are read together may turn out to have
+_LONGEST_ROW = 256 << 20
 _MANY_CELLS = 100_000  # fewer don't pay for starting Polars
 
 
-def _open(file: Any) -> Any:
-    return need("pyarrow.parquet", "parquet").ParquetFile(file, page_checksum_verification=True)
+def _own_path(input_: Input) -> Path | None:
+    """The path of an input that can be read where it is."""
+    return input_.path if input_.path and is_plain(input_.path) else None
+
+
+def _native(path: Path) -> Any:
+    """A file that pyarrow reads without the interpreter lock."""
+    return need("pyarrow", "parquet").OSFile(os.fsencode(path))
+
+
+def _names(metadata: Any) -> tuple[str, ...]:
+    return column_names(metadata.schema.to_arrow_schema().names)
 
 
 class ParquetSource(Source):
@@ -46,10 +59,11 @@ class ParquetSource(Source):
         inputs = self._inputs.find(context)
         headers, cells = [], 0
         for input_ in inputs:
-            if input_.path and is_plain(input_.path):
-                with undamaged(input_.name, _KIND), _open(input_.path) as file:
-                    headers.append(column_names(file.schema_arrow.names))
-                    cells += file.metadata.num_rows * len(headers[-1])
+            if path := _own_path(input_):
+                with undamaged(input_.name, _KIND), _native(path) as file:
+                    metadata = footer(file)
+                    headers.append(_names(metadata))
+                    cells += metadata.num_rows * len(headers[-1])
         names, known = self._fields or union(headers), len(headers) == len(inputs)
         schema = Schema(names, open=not (known or self._fields))
         large = cells > _MANY_CELLS or not known
@@ -60,126 +74,160 @@ class ParquetSource(Source):
         self, inputs: list[Input], names: tuple[str, ...], large: bool, context: Context
     ) -> Generator[Block, None, None]:
         for input_ in inputs:
-            with seekable(input_, context) as raw, undamaged(input_.name, _KIND):
-                path = input_.path if input_.path and is_plain(input_.path) else None
-                with _open(path or raw) as file:
-                    stored = file.schema_arrow.names
-                    own = column_names(stored)
-                    names = union([names, own])
-                    at = positions(self._fields, own) if self._fields else own_fields(own, names)
-                    wanted = sorted({n for n in at.values() if n is not None})
-                    some = len(wanted) < len(own) == len(set(stored))
-                    if some:
-                        at = {k: n if n is None else wanted.index(n) for k, n in at.items()}
-                    use_polars = (large or context.warm) and not context.settings.debug
-                    shape = _Shape([stored[n] for n in wanted] if some else None, at, use_polars)
-                    named = path if paths_travel(context) else None
-                    yield from _blocks(input_, named, file, shape, context)
+            path, here = _own_path(input_), outposts(context) is None
+            opened = _native(path) if path else seekable(input_, context)
+            with opened as raw, undamaged(input_.name, _KIND):
+                version = _Version(input_.name, path, _stamp(raw, here), here) if path else None
+                metadata = footer(raw)
+                own = _names(metadata)
+                names = union([names, own])
+                at = positions(self._fields, own) if self._fields else own_fields(own, names)
+                shape = _Shape(at, (large or context.warm) and not context.settings.debug)
+                shared = version if paths_travel(context) else None
+                for block in _blocks(input_, shared, raw, metadata, shape, context):
+                    if version:
+                        version.check(raw)
+                    yield block
+
+
+def _stamp(file: IO[bytes], here: bool) -> tuple[int, ...]:
+    """What tells a file from its successor. Another machine's copy has only its size and second."""
+    status = os.fstat(file.fileno())
+    exact = (status.st_mtime_ns, status.st_ino) if here else (int(status.st_mtime),)
+    return (status.st_size, *exact)
+
+
+@dataclass(frozen=True)
+class _Version:
+    """A file as the run found it. Each block opens it again, and must get the same one."""
+
+    name: str
+    path: Path
+    stamp: tuple[int, ...]
+    here: bool
+    #: So that no later reading gets this one's footer from the cache.
+    reading: bytes = field(default_factory=lambda: os.urandom(8))
+
+    def check(self, file: IO[bytes]) -> None:
+        if _stamp(file, self.here) != self.stamp:
+            remedy = "" if self.here else ", with the same file on every node"
+            raise SourceError(f"{self.name} changed while it was being read. Run again{remedy}.")
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with _native(self.path) as file:
+            try:
+                yield file
+            finally:  # after an error too, which a change would explain
+                self.check(file)
+
+
+@lru_cache(2)
+def _footer_of(version: _Version) -> Any:
+    """Once for all blocks, as a footer grows with the number of row groups."""
+    with version.open() as file:
+        return footer(file)
 
 
 @dataclass(frozen=True)
 class _Shape:
-    """How a piece of a file becomes columns."""
+    """How a file's columns become a row's."""
 
-    read: list[str] | None  #: the stored columns to read, if not all
-    at: dict[str, int | None]  #: each key of a row, and its position among those
+    at: dict[str, int | None]  #: each key of a row, and its position in the file
     use_polars: bool
 
-    def parsed(self, table: Any, line: int) -> Parsed:
-        count = table.num_rows
-        data = {
-            name: Repeat(None, count) if n is None else _column(table.column(n), self.use_polars)
+    @property
+    def wanted(self) -> list[int]:
+        return sorted({n for n in self.at.values() if n is not None})
+
+    def parsed(self, rows: Rows, part: range, line: int) -> Parsed:
+        stored = dict(zip(self.wanted, rows.columns, strict=True))
+        data: dict[str, Column] = {
+            name: Repeat(None, len(part)) if n is None else stored[n][part.start : part.stop]
             for name, n in self.at.items()
         }
-        return Parsed(data, range(line, line + count))
+        return Parsed(data, range(line, line + len(part)))
+
+
+def _runs(file: ParquetFile, count: int, context: Context) -> Iterator[tuple[range, Size]]:
+    """The row groups, with small neighbours together."""
+    first, held = 0, None
+    for index, size in enumerate(map(file.size, range(count))):
+        if held and held.most + size.most <= context.pace.size:
+            rows, likely, most = (a + b for a, b in zip(held[:3], size[:3], strict=True))
+            held = Size(rows, likely, most, held.repeated & size.repeated)
+            continue
+        if held:
+            yield range(first, index), held
+        first, held = index, size
+    if held:
+        yield range(first, count), held
 
 
 def _blocks(
-    input_: Input, path: Path | None, file: Any, shape: _Shape, context: Context
+    input_: Input,
+    version: _Version | None,
+    raw: IO[bytes],
+    metadata: Any,
+    shape: _Shape,
+    context: Context,
 ) -> Iterator[Block]:
     line, pace, name = 1, context.pace, input_.name
-    for index in range(file.num_row_groups):
-        group = file.metadata.row_group(index)
-        rows = group.num_rows
-        if not rows:
+    file = ParquetFile(raw, metadata, shape.wanted)
+
+    def share(rows: int) -> int:
+        return (input_.size or 0) * rows // max(1, int(metadata.num_rows))
+
+    for groups, size in _runs(file, metadata.num_row_groups, context):
+        if not size.rows:
             continue
-        pace.row_bytes = size = max(group.total_byte_size // rows, 8 * group.num_columns, 1)
-        share = (input_.size or 0) * rows // file.metadata.num_rows
-        if path and rows * size <= min(_LARGEST_GROUP, _BLOCKS * pace.size):
-            yield _Group(
+        pace.row_bytes = size.likely // size.rows
+        remedy = "Store such long values in files of their own."
+        check_expansion(f"A row of {name}", pace.row_bytes, _LONGEST_ROW, remedy)
+        weight = max(size.likely, size.most * _LARGEST_GROUP // _AT_ONCE)
+        if version and weight <= min(_LARGEST_GROUP, _BLOCKS * pace.size):
+            yield _Groups(
                 source=name,
-                span=rows,
-                weight=rows * size,
-                consumed=share,
-                path=path,
-                index=index,
+                span=size.rows,
+                weight=weight,
+                consumed=share(size.rows),
+                version=version,
+                groups=groups,
+                repeated=size.repeated,
                 line=line,
                 shape=shape,
             )
-            line += rows
+            line += size.rows
             continue
-        most = max(1, pace.largest // size)
-        for batch in file.iter_batches(most, row_groups=[index], columns=shape.read):
-            start = 0
-            while count := (part := batch.slice(start, max(1, pace.size // size))).num_rows:
-                parsed = shape.parsed(part, line)
-                yield ready(name, parsed, count * size, consumed=share * count // rows)
-                start, line = start + count, line + count
+        most = min(pace.largest // pace.row_bytes, _AT_ONCE * size.rows // max(1, size.most))
+        end = line + size.rows
+        for rows in file.pieces(groups, max(1, most), shape.use_polars):
+            left, each = range(rows.length), max(pace.row_bytes, rows.weight // max(1, rows.length))
+            while part := left[: max(1, pace.size // each)]:
+                parsed = shape.parsed(rows, part, line)
+                yield ready(name, parsed, len(part) * each, consumed=share(len(part)))
+                left, line = left[len(part) :], line + len(part)
+        _check_count(line, end)
+
+
+def _check_count(found: int, declared: int) -> None:
+    if found != declared:
+        raise ValueError("a row group does not have the rows that it declares")
 
 
 @dataclass(kw_only=True)
-class _Group(Block):
-    """A row group, which the worker reads from the file."""
+class _Groups(Block):
+    """Row groups, which the worker reads from the file."""
 
-    path: Path
-    index: int
+    version: _Version
+    groups: range
+    repeated: frozenset[str]
     line: int
     shape: _Shape
 
     def parse(self) -> Parsed:
-        with undamaged(self.source, _KIND), _open(self.path) as file:
-            table = file.read_row_group(self.index, self.shape.read, use_threads=False)
-            if table.num_rows != self.span:
-                raise ValueError("a row group does not have the rows that it declares")
-            return self.shape.parsed(table, self.line)
-
-
-def _series(array: Any) -> polars.Series:
-    """By Arrow's C interface: given the array itself, Polars imports pyarrow.compute."""
-    stream = (
-        array if hasattr(array, "chunks") else need("pyarrow", "parquet").chunked_array([array])
-    )
-    return pl.Series(_Exported(stream))
-
-
-class _Exported:
-    def __init__(self, array: Any) -> None:
-        self._array = array
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._array.__arrow_c_stream__(requested_schema)
-
-
-def _column(array: Any, use_polars: bool) -> Column:
-    pa = need("pyarrow", "parquet")
-    kind, types = array.type, pa.types
-    if types.is_dictionary(kind):
-        return _column(array.cast(kind.value_type), use_polars)
-    if types.is_timestamp(kind) and kind.unit == "ns":
-        coarse = array.cast(pa.timestamp("us", kind.tz), safe=False)
-        exact = need("pyarrow.compute", "parquet").equal(coarse.cast(kind), array).to_pylist()
-        if False not in exact:
-            return _column(coarse, use_polars)
-        # A datetime would lose the nanoseconds.
-        cells = zip(exact, coarse.to_pylist(), array.cast(pa.string()).to_pylist(), strict=True)
-        return [text.replace(" ", "T") if fits is False else time for fits, time, text in cells]
-    text = types.is_string(kind) or types.is_large_string(kind)
-    if text:
-        array.validate(full=True)  # Polars would trust that the bytes are UTF-8
-    simple = kind in (pa.int64(), pa.float64(), pa.bool_(), pa.date32(), pa.timestamp("us"))
-    if use_polars and (text or simple):
-        return from_series(_series(array))
-    if use_polars and types.is_signed_integer(kind):
-        return _series(array).cast(pl.Int64)
-    values: list[Any] = array.to_pylist(maps_as_pydicts="strict")
-    return values
+        with undamaged(self.source, _KIND), self.version.open() as raw:
+            file = ParquetFile(raw, _footer_of(self.version), self.shape.wanted)
+            rows = file.whole(self.groups, self.repeated, self.shape.use_polars)
+            _check_count(rows.length, self.span)
+            return self.shape.parsed(rows, range(self.span), self.line)
