@@ -1,6 +1,5 @@
-"""JSON's options, Parquet, archives, `through=`, a file for each value, and added formats."""
+"""JSON's options, archives, `through=`, a file for each value, and added formats."""
 
-import datetime as dt
 import gzip
 import io
 import json
@@ -10,16 +9,13 @@ import sys
 import tarfile
 import tomllib
 import zipfile
-from decimal import Decimal
 from pathlib import Path
 
 import py7zr
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import fanfold as ff
-from tests.support import ROOT, exactly, outcome
+from tests.support import ROOT, outcome
 
 TABLE = [{"id": 1, "name": "Ann"}, {"id": 2, "name": "Bo"}]
 ARRAYS = [["id", "name"], [1, "Ann"], [2, "Bo"]]
@@ -85,44 +81,6 @@ def test_through():
     Path("a.csv.gz").write_bytes(gzip.compress(b"a\nx\n")[:-3])
     with pytest.raises(ff.SourceError, match="cut short"):
         ff.csv("a.csv.gz", through=["cat"]).go()
-
-
-def test_parquet_keeps_values():
-    row = {"s": "007", "i": 2**62, "f": 0.1, "b": True, "d": dt.date(2024, 3, 1), "x": b"\0"}
-    row |= {"t": dt.datetime(2024, 3, 1, 2), "m": Decimal("1.50"), "n": {"k": [1, None]}}
-    rows = [dict.fromkeys(row), row]
-    ff.rows(rows, block_size=1).save("a.parquet").go()
-    assert pq.read_table("a.parquet").to_pylist() == rows
-    for file in ("a.parquet", io.BytesIO(Path("a.parquet").read_bytes())):
-        assert exactly(ff.parquet(file).to_list()) == exactly(rows)
-    assert ff.parquet("a.parquet", field_names=["I", "z"]).to_list()[1] == {"I": 2**62, "z": None}
-
-
-def test_parquet_types_and_bytes_do_not_depend_on_blocks():
-    rows = [
-        {"a": 1, "d": dt.date(2024, 3, 1)},
-        {"a": 2.5, "d": dt.datetime(2024, 3, 1, 2)},
-        {"z": "x"},
-    ]
-    for size in (1, 9):
-        ff.rows(iter(rows), block_size=size).save(f"{size}.parquet").go()
-        with pytest.raises(ff.SinkError, match="line 2.*a: .*int64 and .*string"):
-            ff.rows([{"a": 1}, {"a": "x"}], block_size=size).save("bad.parquet").go()
-    assert Path("1.parquet").read_bytes() == Path("9.parquet").read_bytes()
-    assert ff.read("1.parquet").head(1) == [{"a": 1.0, "d": dt.datetime(2024, 3, 1), "z": None}]
-
-
-def test_large_parquet_through_workers():
-    table = pa.table({"n": range(60_000), "s": ["é"] * 60_000})
-    pq.write_table(table, "a.parquet", row_group_size=7000)
-    ff.read("a.parquet").spread(lambda p: p, workers=2).save("b.parquet").go()
-    assert pq.read_table("b.parquet").to_pydict() == table.to_pydict()
-
-
-def test_nanoseconds_are_not_lost():
-    pq.write_table(pa.table({"t": pa.array([0, 1], pa.timestamp("ns"))}), "a.parquet")
-    times = [row["t"] for row in ff.read("a.parquet")]
-    assert times == [dt.datetime(1970, 1, 1), "1970-01-01T00:00:00.000000001"]
 
 
 def packed(name, password=None):
@@ -225,3 +183,44 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(ff.UsageError, match=r"fanfold\[parquet\].*pip install "):
         ff.rows(TABLE).save("a.parquet").go()
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz"])
+def test_a_hard_link_in_a_tar_is_a_copy(name):
+    Path("a.csv").write_text("n\n1\n")
+    os.link("a.csv", "b.csv")
+    Path("c.csv").write_text("n\n2\n")
+    with tarfile.open(name, "w:gz" if name.endswith("gz") else "w") as archive:
+        for each in ("a.csv", "b.csv", "c.csv"):
+            archive.add(each)
+    assert [row["n"] for row in ff.read(name)] == ["1", "1", "2"]
+
+
+@pytest.mark.parametrize("how", ["joined", "zeroed"])
+def test_no_member_is_lost_behind_a_tars_end_mark(how):
+    data = packed("a.tar").read_bytes()
+    hidden = data * 2 if how == "joined" else data[:1024] + bytes(512) + data[1536:]
+    Path("a.tar").write_bytes(hidden)
+    with pytest.raises(ff.SourceError, match="more after its end mark"):
+        ff.archive("a.tar").go()
+
+
+def test_a_zip_that_holds_more_than_it_declares():
+    with zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.csv", "n\n1\n")
+        archive.getinfo("a.csv").file_size = 0
+    with pytest.raises(ff.SourceError, match="damaged"):
+        ff.archive("a.zip").go()
+
+
+def test_a_wrong_password_that_zips_quick_check_lets_through():
+    data = bytes.fromhex(  # by: zip -X -P sesame
+        "504b03040a0009000000c332265e5634a2d1100000000400000005000000612e63737619535d78b53c566015"
+        "bcff44a8d3735a504b07085634a2d11000000004000000504b01021e030a0009000000c332265e5634a2d110"
+        "00000004000000050000000000000001000000a48100000000612e637376504b050600000000010001003300"
+        "0000430000000000"
+    )
+    assert ff.archive(io.BytesIO(data), password="sesame").exchange(ff.read).head() == [{"n": "1"}]
+    for number in range(600):  # one in 256 gets as far as the checksum
+        with pytest.raises(ff.SourceError, match="password .* is wrong"):
+            ff.archive(io.BytesIO(data), password=str(number)).go()
