@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import zipfile
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -13,12 +11,11 @@ from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, UsageError, brief, check_count, need
 from fanfold.engine.rejections import invalid
-from fanfold.engine.schema import About, Schema, fit, suggest
+from fanfold.engine.schema import About, Schema
 from fanfold.engine.source import Block, Parsed, Problem, Reading, Source
 from fanfold.sources.doubts import Line, check_first_row
-from fanfold.sources.excel_formulas import Uncalculated, Unsaved, unsaved, with_unsaved
-from fanfold.sources.excel_span import check_span
-from fanfold.sources.expansion import check_expansion, most_bytes
+from fanfold.sources.excel_book import Book
+from fanfold.sources.excel_formulas import Uncalculated, Unsaved, with_unsaved
 from fanfold.sources.header import (
     MOST_TITLES,
     check_header,
@@ -29,10 +26,9 @@ from fanfold.sources.header import (
     positions,
     union,
 )
-from fanfold.sources.inputs import Input, Inputs, seekable, undamaged
+from fanfold.sources.inputs import Input, Inputs, seekable
 from fanfold.sources.records import ready
 
-_KIND = "an Excel workbook"
 _CELL_BYTES, _MOST_CELLS = 16, 50_000  # in a block
 _EXACT = 2**53
 _ERRORS = ("CellError", Uncalculated.__name__)
@@ -91,17 +87,11 @@ class ExcelSource(Source):
 
     def _tables(self, input_: Input, context: Context) -> Iterator[_Table]:
         with seekable(input_, context) as file:
-            data = file.read()
-        with undamaged(input_.name, _KIND):
-            book, formulas, parts = _workbook(input_.name, data, self._password)
-        for title in _chosen(input_.name, book.sheets_metadata, self._sheet):
-            with undamaged(input_.name, _KIND):
-                if parts:
-                    check_span(input_.name, parts, title)
-                sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+            book = Book(input_.name, file.read(), self._password)
+        for title in book.titles(self._sheet):
             name = input_.name if self._sheet is None else f"{input_.name}[{title}]"
-            table = self._table(name, sheet, formulas.get(title, {}))
-            if self._sheet is None and (others := _chosen(name, book.sheets_metadata, "*")[1:]):
+            table = self._table(name, *book.sheet(title))
+            if self._sheet is None and (others := book.titles("*")[1:]):
                 left = f"{name}: read the sheet {title!r}, and not {brief(others)}; see sheet="
                 table.notes = [*table.notes, left]
             yield table
@@ -112,7 +102,8 @@ class ExcelSource(Source):
         if formulas:
             rows = with_unsaved(rows, sheet, formulas)
         for number, row in islice(enumerate(rows, 1), self._skip, None):
-            if (row[0] and type(row[0]) is not str) or any(map(_is_filled, row)):
+            first = row[0]
+            if (first.strip() if type(first) is str else first) or any(map(_is_filled, row)):
                 yield number, row
 
     def _table(self, name: str, sheet: Any, formulas: Unsaved) -> _Table:
@@ -151,58 +142,6 @@ class ExcelSource(Source):
                 if not (rows := list(islice(table.rows, count))):
                     break
                 yield ready(table.name, _parsed(rows, at), size * len(rows))
-
-
-def _workbook(
-    name: str, data: bytes, password: str | None
-) -> tuple[Any, dict[str, Unsaved], zipfile.ZipFile | None]:
-    """calamine's workbook, by sheet the formulas that it would give as empty, and its parts."""
-    calamine, formulas, parts = need("python_calamine", "excel"), {}, None
-    if password is not None and not data.startswith(b"PK"):
-        data = _decrypted(name, data, password)
-    if data.startswith(b"PK"):
-        parts = zipfile.ZipFile(io.BytesIO(data))
-        size = sum(part.file_size for part in parts.infolist())
-        check_expansion(name, size, most_bytes(len(data)), "Save its sheet as CSV.")
-        formulas = unsaved(parts)  # this tests every checksum too, which calamine does not
-    try:
-        return calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), formulas, parts
-    except calamine.CalamineError as error:
-        wrapped = "EncryptedPackage".encode("utf-16-le") in data
-        if not (isinstance(error, calamine.PasswordError) or (wrapped and password is None)):
-            raise
-        raise SourceError(f"{name} is encrypted. Give its password=.") from None
-
-
-def _decrypted(name: str, data: bytes, password: str) -> bytes:
-    crypto = need("msoffcrypto", "excel")
-    file, plain = crypto.OfficeFile(io.BytesIO(data)), io.BytesIO()
-    if not file.is_encrypted():
-        return data
-    try:
-        file.load_key(password, **{"verify_password": True} if file.format == "ooxml" else {})
-    except crypto.exceptions.InvalidKeyError:
-        raise SourceError(f"The password for {name} is wrong.") from None
-    file.decrypt(plain)
-    return plain.getvalue()
-
-
-def _chosen(name: str, sheets: list[Any], sheet: str | int | None) -> list[str]:
-    kinds = need("python_calamine", "excel")
-    tables = [each for each in sheets if each.typ == kinds.SheetTypeEnum.WorkSheet]
-    titles = tuple(each.name for each in tables)
-    visible = [each.name for each in tables if each.visible == kinds.SheetVisibleEnum.Visible]
-    if sheet is None or sheet == "*":
-        return (visible or list(titles))[: None if sheet else 1]
-    if isinstance(sheet, str) and (title := fit(sheet, titles)) in titles:
-        return [title]
-    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(titles):
-        return [titles[int(sheet) - 1]]
-    hint = suggest(sheet, titles)
-    raise SourceError(
-        f"{name} has no sheet {sheet!r}. Its sheets are {', '.join(map(repr, titles))}."
-        + (f" {hint}" if hint.startswith("Did") else "")
-    )
 
 
 def _titles(name: str, top: list[Numbered]) -> int:
