@@ -1,4 +1,4 @@
-"""Logging in to an SSH server, once its key is known to be the right one."""
+"""Logging in to an SSH server."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.context import Context
 from fanfold.engine.errors import Error, SourceError, need, summary
+from fanfold.remote.host_keys import HostKeyCheck
 
 if TYPE_CHECKING:
     import paramiko
@@ -88,9 +88,8 @@ class Login:
 
     def _connect(self) -> tuple[paramiko.SSHClient, paramiko.SFTPClient]:
         client = paramiko.SSHClient()
-        client.set_missing_host_key_policy(_Pinned(self))
-        if self.host_key is None:
-            _load_known_hosts(client.get_host_keys(), Path(self.known_hosts).expanduser())
+        check = HostKeyCheck(self.host, self.port, self.known_hosts, self.host_key)
+        client.set_missing_host_key_policy(check)  # it is given no keys, so each is missing
         ambient = self.password is None and self.key is None
         try:
             client.connect(
@@ -106,6 +105,7 @@ class Login:
                 banner_timeout=self.timeout,
                 auth_timeout=self.timeout,
                 channel_timeout=self.timeout,
+                transport_factory=check.transport,
             )
             transport: Any = client.get_transport()
             # Or each small request would wait 40 ms for the one before it.
@@ -130,11 +130,6 @@ class Login:
             raise paramiko.SSHException(f"the file in key= can't be used: {reason}{more}") from None
 
     def _explain(self, error: Exception) -> str:
-        if isinstance(error, paramiko.BadHostKeyException):
-            return (
-                f"the host key has changed to {error.key.fingerprint}, so this may be another "
-                f"server. If its owner confirms that key, correct {self.known_hosts}."
-            )
         if isinstance(error, paramiko.AuthenticationException):
             user = self.user or getpass.getuser()
             return f"the server refused the login of {user}. Check the user, password or key."
@@ -144,37 +139,3 @@ class Login:
             return "the connection was cut."
         told = str(error) if type(error) is paramiko.SSHException else summary(error)
         return f"{told.rstrip('.: ')}."
-
-
-class _Pinned(paramiko.MissingHostKeyPolicy):
-    """Accepts an unknown server only if it has the key that the user named."""
-
-    def __init__(self, login: Login) -> None:
-        self._login = login
-
-    def missing_host_key(self, client: Any, hostname: str, key: paramiko.PKey) -> None:
-        login = self._login
-        if login.host_key is None:
-            raise paramiko.SSHException(
-                f"the server is not in {login.known_hosts}. Its key is {key.fingerprint}. If its "
-                "owner confirms that, connect once with ssh, or give it as host_key="
-            )
-        if login.host_key.rstrip("=") != key.fingerprint:
-            raise paramiko.SSHException(
-                f"the host key is {key.fingerprint}, not the one in host_key=, so this may be "
-                "another server"
-            )
-
-
-def _load_known_hosts(known: paramiko.HostKeys, path: Path) -> None:
-    """paramiko's own loader stops at a line with a marker, and would trust a revoked key."""
-    text = path.read_text(errors="replace") if path.exists() else ""
-    lines = [line.split() for line in text.splitlines()]
-    revoked = {words[3] for words in lines if len(words) > 3 and words[0] == "@revoked"}
-    for words in lines:
-        if len(words) > 2 and words[0][0] not in "#@" and words[2] not in revoked:
-            with suppress(paramiko.hostkeys.InvalidHostKey, paramiko.SSHException):
-                entry = paramiko.hostkeys.HostKeyEntry.from_line(" ".join(words[:3]))
-                for name in entry.hostnames if entry else ():
-                    assert entry is not None
-                    known.add(name, words[1], entry.key)

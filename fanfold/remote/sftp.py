@@ -18,7 +18,7 @@ from fanfold.remote.login import Login
 from fanfold.remote.urls import shown
 
 if TYPE_CHECKING:
-    from paramiko import SFTPAttributes, SFTPClient
+    from paramiko import SFTPAttributes, SFTPClient, SFTPFile
 
 _REQUEST = 1 << 15  # the most bytes that every server sends at once
 _WINDOW = 256 * _REQUEST  # asked for ahead: paramiko's own prefetch would hold the whole file
@@ -89,9 +89,7 @@ class SftpFile(RemoteFile):
                     if old is not None and old.st_mode is not None:
                         with suppress(OSError):  # some servers have no modes
                             file.chmod(stat.S_IMODE(old.st_mode))
-                    file.set_pipelined()
-                    for piece in pieces(source, context.check):
-                        file.write(piece)
+                    _send(source, file, context)
                 if sftp.stat(spare).st_size != local.stat().st_size:
                     raise OSError("the server kept only a part. Its disk may be full")
                 # SFTP's own rename replaces no file, and not every server has OpenSSH's.
@@ -102,6 +100,17 @@ class SftpFile(RemoteFile):
             if there := _stat(sftp, self.path) is not None:
                 sftp.remove(self.path)
             return there
+
+
+def _send(source: IO[bytes], file: SFTPFile, context: Context) -> None:
+    """Of writes sent ahead, paramiko hears the failures only in a later write that waits."""
+    file.set_pipelined()
+    last = b""
+    for piece in pieces(source, context.check):
+        file.write(last + piece[:-1])
+        last = piece[-1:]
+    file.set_pipelined(False)
+    file.write(last)
 
 
 def _quieten(file: Any) -> None:

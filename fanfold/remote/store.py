@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from posixpath import basename
 from typing import IO, Any, Self
 
 from fanfold.engine.context import Context
@@ -23,6 +24,11 @@ _About = dict[str, Any]
 def _etag(about: _About) -> str:
     """What changes with an object's content. A listing may give it without its quotes."""
     return str(about.get("ETag") or about.get("etag") or "").strip('"')
+
+
+def _is_file(store: Any, path: str) -> bool:
+    """Whether what looks like a glob is a file's name, such as "report [1].csv"."""
+    return "*" not in path and bool(store.isfile(path))
 
 
 class StoreFile(RemoteFile):
@@ -63,15 +69,16 @@ class StoreFile(RemoteFile):
 
     def find(self, context: Context, *, literal: bool = False) -> Sequence[RemoteFile]:
         with self._store(SourceError) as (store, path):
-            if literal or not any(sign in path for sign in "*?["):
+            if literal or not any(sign in path for sign in "*?[") or _is_file(store, path):
                 about = store.info(path)
                 if about["type"] == "directory":
                     example = f"{self.name.rstrip('/')}/*.csv"
                     raise SourceError(f"{self.name} is a folder. Name its files, as in {example}.")
                 return [StoreFile(self._url, path, about)]
-            files = []
+            files, dotted = [], basename(path).startswith(".")
             for match, about in sorted(store.glob(path, detail=True).items()):
-                if about["type"] != "directory" and not match.endswith("/"):
+                hidden = basename(match).startswith(".") and not dotted  # as in a shell
+                if about["type"] != "directory" and not match.endswith("/") and not hidden:
                     files.append(StoreFile(self._url, match, about))
                     files[-1].name = store.unstrip_protocol(match)
         if not files:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from functools import cache
@@ -16,6 +16,7 @@ from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 from fanfold.engine.context import Context
 from fanfold.engine.errors import Error, SinkError, SourceError, UsageError, need, summary
 from fanfold.remote.base import RemoteFile, as_file, pieces
+from fanfold.remote.replies import body_of, status_of
 from fanfold.remote.urls import shown
 
 if TYPE_CHECKING:
@@ -67,9 +68,7 @@ class Caller:
         """Hold a client, and turn httpx's exceptions into `kind`."""
         with ExitStack() as stack:
             self._client = self.client or stack.enter_context(
-                httpx.Client(
-                    verify=_trust(), timeout=TIMEOUT, headers={"Accept-Encoding": "gzip, deflate"}
-                )
+                httpx.Client(verify=_trust(), timeout=TIMEOUT, headers={"Accept-Encoding": "gzip"})
             )
             try:
                 yield
@@ -136,7 +135,9 @@ def _retry_after(header: str, default: float) -> float:
     if re.fullmatch("[0-9]{1,20}", header):
         return int(header)
     date = parsedate_tz(header)
-    return max(0.0, mktime_tz(date) - time.time()) if date else default
+    with suppress(ValueError, OverflowError):
+        return max(0.0, mktime_tz(date) - time.time()) if date else default
+    return default
 
 
 def sleeper(context: Context) -> Callable[[float], None]:
@@ -147,11 +148,6 @@ def sleeper(context: Context) -> Callable[[float], None]:
         context.check()
 
     return sleep
-
-
-def status_of(response: httpx.Response) -> str:
-    """Such as "404 Not Found"."""
-    return f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip()
 
 
 class WebFile(RemoteFile):
@@ -177,7 +173,7 @@ class WebFile(RemoteFile):
             if reply.status_code != 200:
                 raise SourceError(f"Could not read {self.name}: HTTP {status_of(reply)}.")
             is_page = reply.headers.get("Content-Type", "").startswith("text/html")
-            for chunk in reply.iter_bytes():
+            for chunk in body_of(reply):
                 if is_page and re.match(rb"(?i)\s*<(!doctype html|html)", chunk):
                     raise SourceError(
                         f"{self.name} is a web page, perhaps a login or a preview. Use the link "

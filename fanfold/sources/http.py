@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import dataclasses
 import json
 import re
@@ -14,13 +13,15 @@ from xml.etree import ElementTree
 
 from fanfold.engine.batch import Row
 from fanfold.engine.context import Context
-from fanfold.engine.errors import SourceError, UsageError, check_count, redact
+from fanfold.engine.errors import SourceError, UsageError, check_count
 from fanfold.engine.glance import refuse_glance
 from fanfold.engine.rejections import Category, Reject, invalid
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Problem, Reading, ReadyBlock, Source
+from fanfold.remote.replies import body_of, next_link, status_of
 from fanfold.remote.urls import shown
-from fanfold.remote.web import Caller, parse, sleeper, status_of
+from fanfold.remote.web import Caller, parse, sleeper
+from fanfold.sources.http_secrets import excerpt, without_secrets
 
 if TYPE_CHECKING:
     import httpx
@@ -80,7 +81,7 @@ class HttpSource(Source):
                 if isinstance(row, Reject):
                     parsed = Parsed([], [], [Problem(0, page, row)], _NAMES)
                 else:
-                    parsed = Parsed([_without_secrets(row)], [page])
+                    parsed = Parsed([without_secrets(row)], [page])
                 # Asked first, as the steps may change what the row holds.
                 after = None if isinstance(row, Reject) else self._after(response, row)
                 yield ReadyBlock(source=self.name, span=1, weight=256 + len(content), parsed=parsed)
@@ -98,7 +99,7 @@ class HttpSource(Source):
     def _take(self, response: httpx.Response) -> tuple[httpx.Response, bytes]:
         content = bytearray()
         with closing(response):
-            for chunk in response.iter_bytes():
+            for chunk in body_of(response):
                 content += chunk
                 if len(content) > self.max_bytes:
                     raise SourceError(
@@ -133,27 +134,13 @@ class HttpSource(Source):
         return row
 
     def _excerpt(self, response: httpx.Response, content: bytes) -> str:
-        """The start of a body, without what the server may have echoed of the request."""
-        request, home = response.request, self.caller.home
-        plain = ("host", "accept", "content-type", "content-length", "connection", "user-agent")
-        sent = [value for name, value in request.headers.items() if name not in plain]
-        scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
-        if scheme == "Basic":
-            login = base64.b64decode(credential + "==").decode(errors="replace")
-            sent += login.split(":", 1)
-        sent += [credential, request.url.query.decode(), *request.url.params.values()]
-        sent += [*home.params.values(), *_texts(self.body)]
-        text = content[:20_000].decode(errors="replace")
-        for secret in sorted(sent, key=len, reverse=True):
-            text = text.replace(secret, "***") if len(secret) > 3 else text
-        return redact(text)[:2000]
+        return excerpt(content, response.request, self.caller.home.params, self.body)
 
     def _after(self, response: httpx.Response, row: Row) -> httpx.URL | None:
         if callable(self.next_page):
             after = self.next_page(row)
         else:
-            links = response.links.values() if self.next_page else ()
-            after = next((x["url"] for x in links if "next" in x.get("rel", "").split()), None)
+            after = next_link(response.headers.get("Link", "")) if self.next_page else None
         if not after:
             return None
         if isinstance(after, Mapping):
@@ -167,23 +154,3 @@ def _text(content: bytes, charset: str | None) -> str | bytes:
         return content.decode(charset or "utf-8").removeprefix("\ufeff")
     except (UnicodeError, LookupError):
         return content
-
-
-def _texts(value: object) -> list[str]:
-    if isinstance(value, Mapping | list | tuple):
-        items = value.values() if isinstance(value, Mapping) else value
-        return [text for item in items for text in _texts(item)]
-    return [value] if isinstance(value, str) else []
-
-
-def _without_secrets(row: Row) -> Row:
-    """A row may end in a file of rejections, so it holds no cookie and no query's values."""
-    headers = {
-        name: re.sub(r"(?<=[?&])([^=&>\s]*)=[^&>\s]*", r"\1=***", redact(value))
-        if name in ("link", "location", "content-location")
-        else value
-        for name, value in row["headers"].items()
-        if name != "set-cookie"
-    }
-    url = shown(row["url"]) + "".join(redact(row["url"]).partition("?")[1:])
-    return row | {"url": url, "headers": headers}

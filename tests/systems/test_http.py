@@ -164,3 +164,49 @@ def test_a_response_that_expands_past_the_limit(web):
     with pytest.raises(ff.SourceError, match="max_bytes"):
         ff.http(web.url, max_bytes=50_000).save("out.jsonl").go()
     assert not Path("out.jsonl").exists()
+
+
+@pytest.mark.parametrize(
+    ("link", "path"),
+    [
+        ('</two?a=1;b=2>; rel="next"', "/two?a=1;b=2"),
+        ('</two>; title="page=2"; rel="next"', "/two"),
+        ('</two>; title="a, <b>; c"; rel=next', "/two"),
+        ('</two> ; REL = "last Next"', "/two"),
+        ('</gone>; title="; rel=next"; rel=prev,\t</two>; rel=next', "/two"),
+        ("</two>; crossorigin; rel='next'", "/two"),
+        ("/two; rel=next", "/two"),
+    ],
+)
+def test_a_link_header_in_any_spelling(web, link, path):
+    web.routes |= {"/one": (200, {"Link": link}, b""), "/two": OK}
+    ff.http(f"{web.url}/one").go()
+    assert [request.path for request in web.requests] == ["/one", path]
+
+
+@pytest.mark.parametrize("download", [False, True])
+def test_a_body_in_gzip_comes_whole_or_not_at_all(web, download):
+    def cells(body, coding="gzip"):
+        web.routes["/a.csv"] = (200, {"Content-Type": "text/csv", "Content-Encoding": coding}, body)
+        if download:
+            return [row["n"] for row in ff.read(f"{web.url}/a.csv")]
+        return ff.http(f"{web.url}/a.csv").to_list()[0]["body"].split()[1:]
+
+    members = gzip.compress(b"n\n1\n") + gzip.compress(b"2\n")
+    assert cells(members) == cells(gzip.compress(members), "GZIP, x-gzip") == ["1", "2"]
+    assert cells(b"") == []
+    with pytest.raises(ff.SourceError, match="cut short"):
+        cells(gzip.compress(b"n\n1\n2\n")[:-6])
+
+
+def test_a_client_that_reads_its_responses_itself(web):
+    web.routes["/"] = (200, JSON | {"Content-Encoding": "gzip"}, gzip.compress(b"[1]"))
+    with httpx.Client(event_hooks={"response": [httpx.Response.read]}) as client:
+        assert ff.http(web.url, client=client).to_list()[0]["json"] == [1]
+
+
+@pytest.mark.parametrize("header", [{}, {"Retry-After": "Fri, 01 Jan 99999 00:00:00 GMT"}])
+def test_odd_headers_do_not_hide_the_status(web, header):
+    web.routes["/"] = (429, header, b"")
+    with pytest.raises(ff.RowError, match="HTTP 429"):
+        ff.http(web.url, headers={"Authorization": "Basic token"}, retries=0).go()

@@ -3,6 +3,7 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import paramiko
@@ -129,19 +130,28 @@ class Stat(paramiko.SFTPServerInterface):
         return paramiko.SFTPAttributes.from_stat(os.stat(__file__))
 
 
-@pytest.mark.parametrize("password", [PASSWORD, "hush"])
-def test_passwords(home, password):
+@contextmanager
+def password_server(files, *more_keys):
+    """Serves one connection. Gives its port and its key."""
     key, transports = paramiko.ECDSAKey.generate(), []
 
     def serve():
         transports.append(transport := paramiko.Transport(listener.accept()[0]))
-        transport.add_server_key(key)
-        transport.set_subsystem_handler("sftp", paramiko.SFTPServer, Stat)
+        for each in (key, *more_keys):
+            transport.add_server_key(each)
+        transport.set_subsystem_handler("sftp", paramiko.SFTPServer, files)
         transport.start_server(server=PasswordServer())
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
-        options = {"port": listener.getsockname()[1], "host_key": key.fingerprint}
+        yield listener.getsockname()[1], key
+    transports[0].close()
+
+
+@pytest.mark.parametrize("password", [PASSWORD, "hush"])
+def test_passwords(home, password):
+    with password_server(Stat) as (port, key):
+        options = {"port": port, "host_key": key.fingerprint}
         listing = ff.ssh("127.0.0.1", "a.csv", user="ann", password=password, **options)
         if password == PASSWORD:
             (row,) = listing.to_list()
@@ -150,4 +160,62 @@ def test_passwords(home, password):
             with pytest.raises(ff.SourceError, match="refused the login of ann") as caught:
                 listing.go()
             assert password not in str(caught.value)
-    transports[0].close()
+
+
+def test_the_server_is_asked_for_the_type_of_key_that_is_known(home):
+    key = paramiko.RSAKey.generate(1024)
+    with password_server(Stat, key) as (port, _):
+        Path("known").write_text(
+            f"|1|x damaged line\n[127.0.0.1]:{port} ssh-rsa {key.get_base64()}"
+        )
+        assert ff.ssh(
+            "127.0.0.1", "a", port=port, user="ann", password=PASSWORD, known_hosts="known"
+        ).head()
+
+
+class FailingOnce(paramiko.SFTPHandle):
+    def write(self, offset, data):
+        return paramiko.SFTP_FAILURE if offset == 0 else super().write(offset, data)
+
+
+class NearlyFull(paramiko.SFTPServerInterface):
+    """Refuses the first write to a file, and takes the others."""
+
+    def open(self, path, flags, attr):
+        handle = FailingOnce()
+        handle.writefile = open(path, "wb")  # noqa: SIM115
+        return handle
+
+    def stat(self, path):
+        exists = os.path.exists(path)
+        return (
+            paramiko.SFTPAttributes.from_stat(os.stat(path))
+            if exists
+            else paramiko.SFTP_NO_SUCH_FILE
+        )
+
+    def rename(self, old, new):
+        return os.rename(old, new) or paramiko.SFTP_OK
+
+    def remove(self, path):
+        return os.remove(path) or paramiko.SFTP_OK
+
+
+def test_a_write_that_the_server_refuses_fails_the_upload(home, tmp_path):
+    (home / ".ssh").mkdir()
+    with password_server(NearlyFull) as (port, key), pytest.raises(ff.SinkError, match="out.csv"):
+        line = f"[127.0.0.1]:{port} {key.get_name()} {key.get_base64()}"
+        (home / ".ssh/known_hosts").write_text(line)
+        url = f"sftp://ann:{PASSWORD}@127.0.0.1:{port}{tmp_path}/out.csv"
+        ff.rows([{"n": "x" * 1000}] * 100).save(url).go()
+    assert os.listdir() == []
+
+
+def test_any_key_that_is_known_for_the_host_will_do(sshd, files, home, tmp_path):
+    ours, other = (
+        sshd.known_hosts.read_text(),
+        f"[127.0.0.1]:{sshd.port} {ssh_key(tmp_path / 'k')}\n",
+    )
+    for text in (ours + other, other + ours):
+        (home / ".ssh/known_hosts").write_text(text)
+        assert names(sshd, files)

@@ -139,3 +139,11 @@ def test_tables_on_the_command_line(database, capsys):
     assert main(["run", "in.csv", "-o", database]) != 0
     error = capsys.readouterr().err
     assert "?table=" in error and PASSWORD not in error
+
+
+def test_a_store_takes_names_and_globs_as_a_disk_does(tmp_path):
+    for name in ("a [1].csv", "a 1.csv", ".fanfold-upload-0"):
+        Path(name).write_text(f"name\n{name}\n")
+    for pattern in ("a [1].csv", "a [12].csv", "*", ".*"):
+        there = ff.csv(f"file://{tmp_path}/{pattern}").to_list()
+        assert there == ff.csv(pattern).to_list()
