@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -21,7 +24,11 @@ from fanfold.remote.urls import check_local
 #: A key's file, or its content.
 Key: TypeAlias = "str | bytes | os.PathLike[str]"
 
-_HELD = 8 << 20  # bytes of plain text that may wait in memory for the integrity check
+_SHORT = 2 << 20  # bytes of a message whose plain text may wait in memory for the integrity check
+_HELD = 16 << 20  # and the most bytes of that text
+#: gpg's words for a signature that it can't vouch for, and for anything else that is wrong.
+_UNCHECKED = {"ERRSIG", "EXPSIG", "EXPKEYSIG", "REVKEYSIG"}
+_WRONG = {"BADSIG", "ERROR", "NODATA", "UNEXPECTED", "DECRYPTION_FAILED", "BADMDC", "BADARMOR"}
 _OPTIONS = (
     *("--batch", "--no-tty", "--no-options", "--status-fd=2", "--trust-model=always"),
     *("--disable-dirmngr", "--no-auto-check-trustdb", "--no-random-seed-file"),
@@ -63,6 +70,9 @@ class Keyring:
         english = os.environ | {"LC_ALL": "C"}
         with tempfile.TemporaryFile() as log:
             process = subprocess.Popen(command, stderr=log, env=english, **streams)
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                with suppress(AttributeError, OSError):  # so gpg goes on while Python is busy
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
 
             def messages() -> str:
                 process.wait()
@@ -88,6 +98,8 @@ class Keyring:
             elif os.path.exists(path := os.path.expanduser(key)):
                 file.write(Path(path).read_bytes())
             else:
+                # A long name may be a secret key that has lost its first line.
+                name = name if len(name) < 200 else "of that name"
                 raise UsageError(f"There is no key file {name}. gpg --export makes one.")
             file.seek(0)
             agent = () if secret else ("--no-autostart",)
@@ -134,32 +146,47 @@ class Keyring:
     ) -> Generator[bytes, None, None]:
         """The plain text of a real file.
 
-        Integrity is known only at a message's end, so a long one is decrypted twice.
+        Integrity is known only at a message's end, so a long one is decrypted twice. The first
+        time leaves it compressed, which takes a fifth of the time.
         """
+        run = partial(self._pass, source, name, passphrase)
+        short = os.fstat(source.fileno()).st_size <= _SHORT
         held, size = [], 0
-        for piece in self._pass(source, name, passphrase):
+        for piece in run("--decrypt") if short else run("--unwrap", "--decrypt"):
             size += len(piece)
-            if size <= _HELD:
+            if short and size <= _HELD:
                 held.append(piece)
-        yield from held if size <= _HELD else self._pass(source, name, passphrase)
+        yield from held if short and size <= _HELD else run("--decrypt")
 
-    def _pass(self, source: IO[bytes], name: str, passphrase: str | None) -> Iterator[bytes]:
+    def _pass(
+        self, source: IO[bytes], name: str, passphrase: str | None, *command: str
+    ) -> Iterator[bytes]:
         os.lseek(source.fileno(), 0, os.SEEK_SET)
         secret, writer = os.pipe()
         with open(secret, "rb"):
             os.write(writer, f"{passphrase or ''}\n".encode())
             os.close(writer)
-            arguments = ["--pinentry-mode=loopback", f"--passphrase-fd={secret}", "--skip-verify"]
+            arguments = ["--pinentry-mode=loopback", f"--passphrase-fd={secret}", *command]
             streams = {"stdin": source, "stdout": subprocess.PIPE, "pass_fds": [secret]}
-            with self._gpg(*arguments, "--decrypt", **streams) as (process, messages):
+            with self._gpg(*arguments, **streams) as (process, messages):
                 yield from pieces(process.stdout)
                 told = messages()
-        # gpg also "decrypts" a message that was never encrypted.
-        if process.returncode or "\n[GNUPG:] DECRYPTION_OKAY" not in told:
+        if not _is_intact(told, process.returncode):
             raise SourceError(f"Could not decrypt {name}: {_why(told)}")
 
 
+def _is_intact(told: str, status: int) -> bool:
+    words = re.findall(r"(?m)^\[GNUPG:\] (\w+)", told)
+    # gpg also "decrypts" text that stands outside the encryption, or has none.
+    if "DECRYPTION_OKAY" not in words or "PLAINTEXT" in words[: words.index("BEGIN_DECRYPTION")]:
+        return False
+    # It fails if it lacks the signer's key, which is the usual case.
+    return not status or (status > 0 and bool(_UNCHECKED & {*words}) and not _WRONG & {*words})
+
+
 def _why(told: str) -> str:
+    if bad := re.search(r"(?m)^\[GNUPG:\] BADSIG (\w+)", told):
+        return f"its signature by the key {bad[1]} is bad, so it was changed. Ask its sender."
     if "DECRYPTION_KEY" not in told and "ENC_TO" in told:
         if "Bad passphrase" in told or "No passphrase" in told:
             return "the key's passphrase is wrong or missing."

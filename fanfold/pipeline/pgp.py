@@ -27,7 +27,7 @@ class PgpSteps(Base):
         It goes beside the file, or into the folder or URL `to`. After `save`, only the
         ciphertext is published. A file that was there before the run stays.
         """
-        from fanfold.pgp.steps import Encrypt, check_staged
+        from fanfold.pgp.encrypt import Encrypt, check_staged
 
         check_staged(self.plan)
         return self._then(Encrypt(recipients, armor, to))
@@ -36,8 +36,8 @@ class PgpSteps(Base):
         """Make each row's `file` its plain text, for `.exchange(ff.read)`. None of it is stored.
 
         `filename` loses its .pgp, .gpg or .asc. A file's integrity is checked before any of it
-        is read. Signatures are not checked.
+        is read. A bad signature is an error if `key` holds the signer's public key too.
         """
-        from fanfold.pgp.steps import Decrypt
+        from fanfold.pgp.decrypt import Decrypt
 
         return self._then(Decrypt(key, passphrase))

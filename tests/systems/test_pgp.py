@@ -215,3 +215,42 @@ def test_failed_rows_are_encrypted_too(keys, monkeypatch):
 def test_plain_text_never_goes_to_a_stream(keys, target):
     with pytest.raises(ff.UsageError, match="would get the plain text"):
         ff.rows(ROWS).save(ff.sinks.Csv(target)).encrypt_pgp(keys.bob)
+
+
+@pytest.fixture(params=["short", "long"])
+def length(request, monkeypatch):
+    """A long message is checked in another way."""
+    if request.param == "long":
+        monkeypatch.setattr("fanfold.pgp.gnupg._SHORT", 0)
+
+
+def test_a_bad_signature_of_a_known_key_ends_the_run(keys, length):
+    signed = keys.gpg("-z0", "-u", "ann", "--sign", input=CSV)
+    for name, inner in [("good", signed), ("bad", signed.replace(b"plain", b"other"))]:
+        message = keys.gpg("-z0", "--no-literal", "-r", "bob", "-e", input=inner)
+        Path(f"{name}.csv.pgp").write_bytes(message)
+    both = keys.bob_secret.read_bytes() + keys.ann.read_bytes()
+    for key in (both, keys.bob_secret):
+        assert decrypted("good.csv.pgp", key).to_list() == ROWS
+    with pytest.raises(ff.Error, match="signature .* is bad"):
+        decrypted("bad.csv.pgp", both).save("out.csv").go()
+    assert not Path("out.csv").exists()
+
+
+def test_packets_around_a_message(keys, length):
+    message = keys.gpg("-u", "ann", "-r", "bob", "-se", input=CSV)
+    Path("forged").write_bytes(b"id\nforged\n" * 99_000)
+    loose = keys.gpg("-z0", "-o", "-", "--store", "forged")
+    for data in (message + message, message + loose, loose + message):
+        Path("a.csv.pgp").write_bytes(data)
+        seen = []
+        with pytest.raises(ff.Error, match="Could not decrypt"):
+            decrypted("a.csv.pgp", keys.bob_secret).save(seen.append).go()
+        assert seen in ([], ROWS)
+
+
+def test_a_key_that_is_taken_for_a_path_is_not_shown(keys):
+    body = "".join(keys.bob_secret.read_text().splitlines()[2:-2])
+    with pytest.raises(ff.UsageError, match="no key file") as caught:
+        decrypted("a.csv.pgp", body).go()
+    assert body[:20] not in str(caught.value)

@@ -1,33 +1,29 @@
-"""The steps that encrypt and decrypt the files of file rows."""
+"""The step that encrypts the files of file rows."""
 
 from __future__ import annotations
 
 import dataclasses
 import io
 import os
-import re
-import shutil
 import subprocess
 import tempfile
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.context import Context
-from fanfold.engine.errors import SinkError, SourceError, UsageError, blame
+from fanfold.engine.errors import SinkError, UsageError, blame
 from fanfold.engine.folders import Folder
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.plan import Plan
 from fanfold.engine.save import OpenSink, Save
 from fanfold.engine.schema import Schema
 from fanfold.engine.staging import StagedPath
-from fanfold.engine.step import Step
+from fanfold.pgp.files import FileStep, file_of, name_of, open_file
 from fanfold.pgp.gnupg import Key, Keyring
 from fanfold.pgp.janitor import janitor
-from fanfold.remote.base import as_file
-from fanfold.remote.urls import Outbox, filename, inside, is_url, remote, shown
+from fanfold.remote.urls import Outbox, inside, is_url, shown
 from fanfold.sinks.output import FileSink, FileWriter, is_stream, withdraw
 
 
@@ -44,25 +40,6 @@ def check_staged(plan: Plan) -> None:
             )
 
 
-def _file_of(row: Row, step: str) -> Any:
-    """A path, or a handle with `open`."""
-    file = row.get("file")
-    if is_url(file):
-        return remote(file)
-    if not isinstance(file, str | os.PathLike) and not hasattr(file, "open"):
-        raise UsageError(f"{step} takes file rows. Put it after save(path), ff.files or ff.ssh.")
-    return file
-
-
-def _open(file: Any) -> IO[bytes]:
-    opened: IO[bytes] = open(file, "rb") if isinstance(file, str | os.PathLike) else file.open()  # noqa: SIM115
-    return opened
-
-
-def _filename(row: Row, file: object) -> str:
-    return os.path.basename(row.get("filename") or filename(str(file)))
-
-
 class _Ciphertext(FileSink):
     """A file that is staged and published as a sink's is, and that gpg fills."""
 
@@ -76,7 +53,7 @@ class _CiphertextWriter(FileWriter):
         """It takes no rows."""
 
 
-class Encrypt(Step):
+class Encrypt(FileStep):
     """See `Pipeline.encrypt_pgp`."""
 
     label = "encrypt_pgp"
@@ -87,13 +64,6 @@ class Encrypt(Step):
         if not keys:
             raise UsageError("encrypt_pgp needs the public key of at least one recipient.")
         self._keys, self._armor, self._to = tuple(keys), armor, to and os.fspath(to)
-
-    def bind(self, schema: Schema, context: Context) -> Schema:
-        schema.find("file", self.name)
-        return schema.plus("filename")
-
-    def how(self) -> str:
-        return "file by file"
 
     def open(self, context: Context) -> None:
         self._context = context
@@ -131,10 +101,10 @@ class Encrypt(Step):
         return self._folders[disk]
 
     def _encrypt(self, row: Row, ledger: Ledger) -> Row:
-        context, file = self._context, _file_of(row, self.name)
+        context, file = self._context, file_of(row, self.name)
         suffix = ".asc" if self._armor else ".pgp"
         if self._to:
-            path = inside(self._to, _filename(row, file) + suffix)
+            path = inside(self._to, name_of(row, file) + suffix)
         elif isinstance(file, str | os.PathLike) and not is_url(str(file)):
             path = str(file) + suffix
         elif (url := Outbox.whole(str(file), context)) and "?" not in url:
@@ -146,7 +116,7 @@ class Encrypt(Step):
         sink = OpenSink(shown(path), writer, context.settings.debug)
         context.outlets.append(sink)
         sink.open()
-        with blame(SinkError, f"Could not encrypt {shown(str(file))}"), _open(file) as source:
+        with blame(SinkError, f"Could not encrypt {shown(str(file))}"), open_file(file) as source:
             self._keyring.encrypt(
                 source, writer.file, self._recipients, context.check, armor=self._armor
             )
@@ -156,69 +126,3 @@ class Encrypt(Step):
             withdraw(file)
             ledger.results = [r | changes if r.get("file") == file else r for r in ledger.results]
         return row | changes | ({"size": writer.staged.stat().st_size} if "size" in row else {})
-
-
-@dataclasses.dataclass(frozen=True, repr=False)
-class Decrypted:
-    """A file's plain text, which `open` streams from gpg and never stores."""
-
-    file: Any
-    key: Key
-    passphrase: str | None
-    keyring: Keyring  #: the run's, which is gone after it
-
-    def open(self) -> IO[bytes]:
-        """The plain text. Raises before any of it is given if the file is not intact."""
-        return as_file(self._chunks())
-
-    def _chunks(self) -> Generator[bytes, None, None]:
-        with ExitStack() as stack:
-            keyring = self.keyring
-            if not keyring.home.exists():
-                keyring = stack.enter_context(Keyring.new())
-                keyring.add(self.key, secret=True)
-            with blame(SourceError, f"Could not read {self}"):
-                source = stack.enter_context(_open(self.file))
-                if not (isinstance(self.file, str | os.PathLike) and source.seekable()):
-                    stream, source = source, stack.enter_context(tempfile.TemporaryFile())
-                    shutil.copyfileobj(stream, source, 1 << 20)  # it is read twice
-                    source.flush()
-            yield from keyring.decrypt(source, str(self), self.passphrase)
-
-    def __str__(self) -> str:
-        return str(self.file)
-
-    def __repr__(self) -> str:
-        return f"<plain text of {self}>"
-
-
-class Decrypt(Step):
-    """See `Pipeline.decrypt_pgp`."""
-
-    label = "decrypt_pgp"
-
-    def __init__(self, key: Key, passphrase: str | None) -> None:
-        if passphrase is not None and not (
-            isinstance(passphrase, str) and re.fullmatch(r"[^\n]{0,1000}\n?", passphrase)
-        ):
-            raise UsageError("passphrase must be one line of text, of at most 1,000 characters.")
-        self._key, self._passphrase = key, passphrase
-
-    def bind(self, schema: Schema, context: Context) -> Schema:
-        schema.find("file", self.name)
-        return schema.plus("filename")
-
-    def how(self) -> str:
-        return "file by file"
-
-    def open(self, context: Context) -> None:
-        self._keyring = context.cleanup.enter_context(Keyring.new())
-        self._keyring.add(self._key, secret=True)
-
-    def apply(self, batch: Batch, ledger: Ledger) -> Batch:
-        rows = batch.rows()
-        for row in rows:
-            file = _file_of(row, self.name)
-            row["filename"] = re.sub(r"(?i)\.(pgp|gpg|asc)$", "", _filename(row, file))
-            row["file"] = Decrypted(file, self._key, self._passphrase, self._keyring)
-        return Batch(rows, batch.origin)
