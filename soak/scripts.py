@@ -47,6 +47,7 @@ POSTGRESQL = {
     + ["create function f#() returns text return <value>", "select 1 end"]
     + ["create table u# (a int); create rule r as on insert to u# do (<insert>; <insert>)"],
 }
+ENDINGS = {("BEGIN",), ("COMMIT",), ("END",), ("ROLLBACK",)}
 
 
 def generate(rng):
@@ -110,10 +111,10 @@ def run_whole(script, connection):
 
 
 def check(engines, backend, pieces):
-    script = "".join(pieces)
+    script = re.sub(r"/\*\Z", "/* ", "".join(pieces))  # to SQLite, a last "/*" is no comment
     if backend == "sqlite":
         check_cuts(script)
-    if {one.words for one in split(script, backend)} & {("BEGIN",), ("COMMIT",), ("END",)}:
+    if any(statement.words in ENDINGS for statement in split(script, backend)):
         return "not run"  # whole, it would end our transaction
     want = effect(engines[backend], partial(run_whole, script))
     got = effect(engines[backend], lambda connection: run_script(connection, script, "a.sql"))
