@@ -5,12 +5,14 @@ Each block costs the same to parse, to pass through a step and to write, however
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, pairwise
 from operator import add
-from typing import Any
+from typing import Any, TypeVar
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Origin
@@ -20,6 +22,8 @@ from fanfold.engine.lazy import pl
 from fanfold.engine.source import Block, Parsed, Problem
 
 POLARS_PAYS = 16 << 10  #: bytes in a block, once Polars is loaded
+T = TypeVar("T")
+_EACH = 512  # bytes that a block takes beside its own
 _SMALL = 1 << 20  # bytes: a larger block is not worth copying
 
 
@@ -47,13 +51,13 @@ class _Bundle(Block):
 
     def parse(self) -> Parsed:
         parsed = self.whole.parse()
-        found = {problem.line for problem in parsed.problems}
-        lines = parsed.lines
-        if isinstance(lines, range) and len(lines) == self.whole.span:
+        if len(lines := parsed.lines) == self.whole.span:
             return parsed
+        found = {problem.line for problem in parsed.problems}
         missing = [start for start in self.starts[:-1] if start not in found]
         if cols.is_series(lines):
-            lines = lines.filter(lines.is_in(missing))
+            places = lines.search_sorted(pl.Series(missing, dtype=lines.dtype)).to_list()
+            lines = lines[[place for place in places if place < len(lines)]]
         # Otherwise a quote that one file left open may have taken in the next one's lines.
         return parsed if set(missing).issubset(cols.values(lines)) else self._parse_apart()
 
@@ -123,38 +127,48 @@ def _bundle(parts: list[Lines], *, numbered: bool) -> Block:
     return bundle
 
 
-def can_wait(block: object) -> bool:
-    """Whether a block may gain from being joined with those after it."""
+def _is_small(block: Block) -> bool:
     return isinstance(block, Lines) and block.weight < _SMALL
 
 
-def joined(blocks: Sequence[Block], *, numbered: bool) -> Iterator[Block]:
-    """Blocks that `can_wait`, as few as possible. If they are `numbered`, rows keep their order."""
-    for _, group in groupby(blocks, lambda block: (type(block), block.rules)):  # type: ignore[attr-defined]
+def joined(blocks: Iterable[Block], *, numbered: bool) -> Iterator[Block]:
+    """The blocks, with small neighbours joined. If they are `numbered`, rows keep their order."""
+
+    def kind(block: Any) -> object:
+        return (type(block), block.rules) if _is_small(block) else object()
+
+    for _, group in groupby(blocks, kind):
         parts: list[Any] = list(group)
         yield parts[0] if len(parts) == 1 else _bundle(parts, numbered=numbered)
+
+
+def in_runs(
+    items: Generator[T, None, None], weigh: Callable[[T], float], room: Callable[[], int]
+) -> Generator[list[T], None, None]:
+    """Items that come without delay, in lists of about `room()` bytes."""
+    run: list[T] = []
+    weight = 0.0
+    with closing(items):
+        try:
+            for item in items:
+                run.append(item)
+                if (weight := weight + weigh(item)) >= room():
+                    yield run
+                    run, weight = [], 0
+        except Exception:
+            yield from filter(None, [run])  # they go first: a limit may need no more
+            raise
+    yield from filter(None, [run])
 
 
 def bundled(
     blocks: Generator[Block, None, None], room: Callable[[], int]
 ) -> Generator[Block, None, None]:
     """The blocks of files that are at hand, with small ones joined up to `room()` bytes."""
-    held: list[Block] = []
-    weight = 0
-    try:
-        for block in blocks:
-            if waits := can_wait(block):
-                held.append(block)
-                weight += block.weight + 512  # so that files of a few bytes don't pile up
-            if not waits or weight >= room():
-                ready, held, weight = held, [], 0
-                yield from joined(ready, numbered=False)
-            if not waits:
-                yield block
-            del block
-    except Exception:
-        yield from joined(held, numbered=False)  # they go first: a limit may need no more
-        raise
-    finally:
-        blocks.close()
-    yield from joined(held, numbered=False)
+
+    def weigh(block: Block) -> float:
+        return block.weight + _EACH if _is_small(block) else math.inf
+
+    with closing(in_runs(blocks, weigh, room)) as runs:
+        for run in runs:
+            yield from joined(run, numbered=False)

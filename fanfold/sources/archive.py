@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import IO
 
+from fanfold.engine.batch import Row
+from fanfold.engine.bundle import in_runs
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, check_count
 from fanfold.engine.schema import Schema
@@ -70,26 +75,35 @@ class ArchiveSource(Source):
         return not hidden and matches(self._pattern, path)
 
     def _blocks(self, inputs: list[Input], context: Context) -> Generator[Block, None, None]:
-        folder, count = None, 0
+        spill, numbers = cache(context.folder), map(str, count())
         for input_ in inputs:
-            line = 0
-            unpacker = Unpacker(input_.name, self._wanted, self._password, self._max_size)
-            with undamaged(input_.name, _KIND), seekable(input_, context, unpack=False) as file:
-                for line, entry in enumerate(unpacker.entries(file, context), 1):
-                    content: bytes | Path
-                    if entry.size <= _SMALL:
-                        content = b"".join(_pieces(entry, context))
-                    else:
-                        folder, count = folder or context.folder(), count + 1
-                        with (content := folder.path / str(count)).open("wb") as copy:
-                            copy.writelines(_pieces(entry, context))
-                    member = Member(f"{input_.name}/{entry.path}", entry.size, content)
-                    name = entry.path.rpartition("/")[2]
-                    row = file_row(member, name, entry.size, entry.modified)
-                    yield ready(input_.name, Parsed([row], [line]), entry.size + 512)
-            if not line:
+            rows, line = self._rows(input_, lambda: spill().path / next(numbers), context), 1
+            with closing(in_runs(rows, _weigh, lambda: context.pace.size)) as runs:
+                for run in runs:
+                    parsed = Parsed(run, range(line, line := line + len(run)))
+                    yield ready(input_.name, parsed, sum(map(_weigh, run)))
+            if line == 1:
                 note = f"{input_.name}: no file was found"
                 yield ready(input_.name, Parsed([], ()), 0, notes=[note])
+
+    def _rows(
+        self, input_: Input, new_path: Callable[[], Path], context: Context
+    ) -> Generator[Row, None, None]:
+        unpacker = Unpacker(input_.name, self._wanted, self._password, self._max_size)
+        with undamaged(input_.name, _KIND), seekable(input_, context, unpack=False) as file:
+            for entry in unpacker.entries(file, context):
+                content: bytes | Path
+                if entry.size <= _SMALL:
+                    content = b"".join(_pieces(entry, context))
+                else:
+                    with (content := new_path()).open("wb") as copy:
+                        copy.writelines(_pieces(entry, context))
+                member = Member(f"{input_.name}/{entry.path}", entry.size, content)
+                yield file_row(member, entry.path.rpartition("/")[2], entry.size, entry.modified)
+
+
+def _weigh(row: Row) -> int:
+    return int(row["size"]) + 512
 
 
 def _pieces(entry: Entry, context: Context) -> Iterator[bytes]:

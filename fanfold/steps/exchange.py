@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import inspect
 import time
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from typing import Any
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
-from fanfold.engine.batch import EMPTY, Batch, Row
-from fanfold.engine.bundle import can_wait, joined
+from fanfold.engine.batch import Batch, Row
 from fanfold.engine.calls import RETURNED_NONE
 from fanfold.engine.columns import Repeat
 from fanfold.engine.context import Context
@@ -24,10 +22,12 @@ from fanfold.engine.rejections import FAILED, Category, Reject, raised
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block
 from fanfold.engine.step import Step, check_function, function_name
+from fanfold.steps.gathering import Gathering
 
-_PATIENCE = 0.1  # seconds that the rows of small files wait for more, to go on as one batch
-_FEW = 2000  # rows, from which a batch is worth going on alone
-_WARM = 1 << 20  # bytes
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_WARM = 1 << 20  # bytes, from which Polars and a second thread pay
 
 
 class Exchange(Step):
@@ -52,10 +52,12 @@ class Exchange(Step):
         self._context, self._turns = context, Turns(self.name, context)
         self._added = 0  # numbers that the new rows have taken: later rows move up by so many
         self._bytes = 0
+        self._thread: Executor | None = None
+        self._cleanup = context.cleanup.enter_context(ExitStack())
 
     def apply(self, batch: Batch, ledger: Ledger) -> Iterator[Parcel]:
         ledger.tallies.append(Tally(self.name, batch.origin.order))
-        held = _Held(self.name, ledger, local=self._seat is not None and not self._by)
+        held = Gathering(self.name, ledger, local=self._seat is not None and not self._by)
         orders = cols.values(batch.origin.order)
         try:
             for index, row in enumerate(batch.rows()):
@@ -66,14 +68,14 @@ class Exchange(Step):
                 if isinstance(inflow, Reject):
                     ledger.reject(self.name, batch, {index: inflow})
                     if inflow.category in FAILED:
-                        yield held.release()  # it may end the run, and then no more is read
+                        yield from held.release()  # it may end the run, and then no more is read
                     continue
                 yield from self._read(inflow, orders[index], held)
                 ledger.row_seconds += (time.perf_counter() - started) * (self._seat is not None)
         except Exception:
-            yield held.release()  # the rows before the error go first: a limit may need no more
+            yield from held.release()  # rows before the error go first: a limit may need no more
             raise
-        yield held.release(all=True)
+        yield from held.release(all=True)
 
     def _start(self, row: Row) -> Inflow | Reject:
         context, names = self._context, tuple(row)
@@ -101,19 +103,28 @@ class Exchange(Step):
             error.args = (f"{plan.source.name}: {error}",)
             raise
 
-    def _read(self, inflow: Inflow, order: int, held: _Held) -> Iterator[Parcel]:
+    def _read(self, inflow: Inflow, order: int, held: Gathering) -> Iterator[Parcel]:
         self._bytes += inflow.size or 0
-        inflow.context.warm |= self._bytes > _WARM
+        held.pack = self._bytes > _WARM
+        inflow.context.warm |= held.pack
         # Only a file is sure to give its rows soon. A sink must not run ahead of a limit.
         gathers = inflow.size is not None and not inflow.writes and not self._context.settings.debug
         read = self._turns.parcels if inflow.blocks is None else self._turns.blocks
         with closing(read(inflow)) as pieces:
             if not gathers and held.holds:
-                yield held.release()
+                yield from held.release()
             for piece in pieces:
                 held.add(self._numbered(piece, order))
                 if not gathers or held.due(inflow.context.pace.size):
-                    yield held.release(pack=self._bytes > _WARM)
+                    yield from held.release(helper=self._helper() if gathers else None)
+
+    def _helper(self) -> Executor | None:
+        """A thread that parses while this one reads on and runs the later steps."""
+        if self._thread is None and self._bytes > _WARM and not self._context.in_worker:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._thread = self._cleanup.enter_context(ThreadPoolExecutor(1, "fanfold-parser"))
+        return self._thread
 
     def _numbered(self, piece: Block | Parcel, order: int) -> Block | Parcel:
         """New rows, numbered to follow those that the row with this `order` has given so far."""
@@ -131,74 +142,3 @@ class Exchange(Step):
     def finish(self) -> tuple[Batch, ...]:
         self._turns.check_whole()
         return ()
-
-
-class _Held:
-    """New rows that wait to go on together, and the account of the rows that they replace."""
-
-    def __init__(self, step: str, account: Ledger, *, local: bool) -> None:
-        self._step, self._account, self._local = step, account, local
-        self._orders: list[int] = []  # of the rows that were reached since the last release
-        self._moves: list[int] = []  # by how much each moves up, and the rejected ones before it
-        self._clear()
-
-    def _clear(self) -> None:
-        self._parcels: list[Parcel] = []
-        self._blocks: list[Block] = []  # which come after the parcels, and are parsed together
-        self._rows = self._weight = 0
-
-    @property
-    def holds(self) -> bool:
-        """Whether any new rows are waiting."""
-        return bool(self._parcels or self._blocks)
-
-    def reach(self, order: int, move: int) -> None:
-        """Note that the turn of the row with this `order` has come."""
-        self._orders.append(order)
-        self._moves.append(move)
-
-    def add(self, piece: Block | Parcel) -> None:
-        """Hold rows that are numbered already."""
-        if not self.holds:
-            self._since = time.monotonic()
-        if isinstance(piece, Block) and can_wait(piece):
-            self._blocks.append(piece)
-            self._weight += piece.weight
-            return
-        self._parse()
-        parcel = piece if isinstance(piece, Parcel) else piece.read(Ledger(self._account.wanted))
-        self._parcels.append(parcel)
-        self._rows += len(parcel.batch)
-        self._weight += parcel.ledger.weight
-
-    def _parse(self) -> None:
-        blocks, self._blocks = self._blocks, []
-        wanted = self._account.wanted
-        self._parcels += [block.read(Ledger(wanted)) for block in joined(blocks, numbered=True)]
-
-    def due(self, room: int) -> bool:
-        """Whether there is enough to go on, for blocks of `room` bytes."""
-        waited = time.monotonic() - self._since
-        return self._rows >= _FEW or self._weight >= room or waited > _PATIENCE
-
-    def release(self, *, all: bool = False, pack: bool = False) -> Parcel:
-        """One parcel of what is held, with the account up to the last row reached, or `all`."""
-        self._parse()
-        orders, moves = self._orders, self._moves
-        ledger = self._account if all else self._account.split(orders[-1])
-
-        def moved(old: cols.Column) -> list[int]:
-            return [n + moves[bisect_left(orders, n, hi=len(orders) - 1)] for n in cols.values(old)]
-
-        renumber(Parcel(EMPTY, ledger), moved)
-        for parcel in self._parcels:
-            parcel.ledger.weight *= not self._local  # the parent paces the blocks that it deals
-            ledger.absorb(parcel.ledger)
-        batch = Batch.concat([parcel.batch for parcel in self._parcels])
-        if pack and len(batch) >= _FEW // 8 and isinstance(batch.data, dict):
-            batch = Batch({name: cols.packed(c) for name, c in batch.data.items()}, batch.origin)
-        ledger.tallies.append(Tally(self._step, (), batch.origin.order))
-        ledger.local = ledger.local or self._local
-        del orders[:-1], moves[:-1]
-        self._clear()
-        return Parcel(batch, ledger)
