@@ -22,6 +22,7 @@ from fanfold.sinks.text import cell_text, plain
 MOST_ROWS = 1_048_575  # below the header
 _MOST_COLUMNS, _LONGEST = 16_384, 32_767
 _DIGITS = 10**15  # Excel shows and keeps 15
+_LAST_MILLISECOND = 999_000  # more would round the end of a day up to the next
 _FORMATS = {
     dt.date: "yyyy-mm-dd",
     dt.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -39,7 +40,7 @@ class Excel(FileSink):
 
     def __init__(self, target: Target, *, sheet: str = "Sheet1") -> None:
         super().__init__(target)
-        if not re.fullmatch(r"(?!')[^\[\]:*?/\\]{1,31}(?<!')", sheet):
+        if not re.fullmatch(r"(?!')[^\[\]:*?/\\\x00-\x1f]{1,31}(?<!')", sheet):
             raise UsageError(f"sheet= takes 1 to 31 characters, none of []:*?/\\, not {sheet!r}.")
         self.sheet = sheet
 
@@ -122,6 +123,8 @@ class _Sheet:
         elif (kind is int and abs(value) < _DIGITS) or (kind is Decimal and _fits(value)):
             self.cells.write_number(self._row, column, float(value))
         elif kind in _FORMATS and _is_excel_time(value):
+            if getattr(value, "microsecond", 0) > _LAST_MILLISECOND:
+                value = value.replace(microsecond=_LAST_MILLISECOND)
             self.cells.write_datetime(self._row, column, value, self._formats[kind])
             self._widths[column] = max(self._widths[column], len(_FORMATS[kind]) + 1)
         else:

@@ -14,8 +14,9 @@ from fanfold.engine.rejections import invalid
 from fanfold.engine.schema import About, Schema
 from fanfold.engine.source import Block, Parsed, Problem, Reading, Source
 from fanfold.sources.doubts import Line, check_first_row
-from fanfold.sources.excel_book import Book
-from fanfold.sources.excel_formulas import Uncalculated, Unsaved, with_unsaved
+from fanfold.sources.excel_book import Book, Rows
+from fanfold.sources.excel_dates import Negative
+from fanfold.sources.excel_formulas import Uncalculated
 from fanfold.sources.header import (
     MOST_TITLES,
     check_header,
@@ -31,7 +32,7 @@ from fanfold.sources.records import ready
 
 _CELL_BYTES, _MOST_CELLS = 16, 50_000  # in a block
 _EXACT = 2**53
-_ERRORS = ("CellError", Uncalculated.__name__)
+_ERRORS = ("CellError", Uncalculated.__name__, Negative.__name__)
 
 Numbered = tuple[int, list[Any]]
 
@@ -90,24 +91,21 @@ class ExcelSource(Source):
             book = Book(input_.name, file.read(), self._password)
         for title in book.titles(self._sheet):
             name = input_.name if self._sheet is None else f"{input_.name}[{title}]"
-            table = self._table(name, *book.sheet(title))
+            table = self._table(name, book.sheet(title))
             if self._sheet is None and (others := book.titles("*")[1:]):
                 left = f"{name}: read the sheet {title!r}, and not {brief(others)}; see sheet="
                 table.notes = [*table.notes, left]
             yield table
 
-    def _rows(self, sheet: Any, formulas: Unsaved) -> Iterator[Numbered]:
-        """The rows that have something in them. Each starts at the sheet's first used column."""
-        rows = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
-        if formulas:
-            rows = with_unsaved(rows, sheet, formulas)
-        for number, row in islice(enumerate(rows, 1), self._skip, None):
+    def _rows(self, sheet: Rows) -> Iterator[Numbered]:
+        """The rows that have something in them."""
+        for number, row in islice(enumerate(sheet(), 1), self._skip, None):
             first = row[0]
             if (first.strip() if type(first) is str else first) or any(map(_is_filled, row)):
                 yield number, row
 
-    def _table(self, name: str, sheet: Any, formulas: Unsaved) -> _Table:
-        rows = self._rows(sheet, formulas)
+    def _table(self, name: str, sheet: Rows) -> _Table:
+        rows = self._rows(sheet)
         if not self._header:
             return _Table(name, self._fields or (), 0, rows)
         top = list(islice(rows, 3 * MOST_TITLES))
@@ -120,7 +118,7 @@ class ExcelSource(Source):
         texts = list(map(_text, header))
         used = [n for n, text in enumerate(texts) if text.strip()]
         if nameless := [*range(used[0]), *range(used[-1] + 1, len(texts))]:
-            below = (row for number, row in self._rows(sheet, formulas) if number > line)
+            below = (row for number, row in self._rows(sheet) if number > line)
             used += {n for row in below for n in nameless if _is_filled(row[n])}
         notes = [f"{name}: skipped the title {brief(_joined(r, ''))}" for _, r in top[:count]]
         names = column_names(texts[min(used) : max(used) + 1])
@@ -175,6 +173,8 @@ def _fault(name: str, cell: Any) -> str:
             f"{name} holds a formula that was saved without its result; open the workbook in a "
             "spreadsheet program, and save it"
         )
+    if isinstance(cell, Negative):
+        return f"{name} holds a date before 1900 or a negative time; make the cell text"
     return f"{name} holds the error {cell.value}; fix the cell's formula"
 
 

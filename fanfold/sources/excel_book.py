@@ -5,16 +5,23 @@ from __future__ import annotations
 import io
 import threading
 import zipfile
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import IO, Any, TypeAlias, TypeVar
 
 from fanfold.engine.errors import SourceError, need
 from fanfold.engine.schema import fit, suggest
-from fanfold.sources.excel_formulas import Unsaved, unsaved
+from fanfold.sources.excel_dates import MINUS, negatives, with_negatives
+from fanfold.sources.excel_formulas import SUSPECT, unsaved, with_unsaved
+from fanfold.sources.excel_parts import sheets_with
 from fanfold.sources.excel_span import check_span
 from fanfold.sources.expansion import check_expansion, most_bytes
 from fanfold.sources.inputs import undamaged
 
 _KIND = "an Excel workbook"
+T = TypeVar("T")
+#: Gives a sheet's rows from its top, each from its first used column. Call it to start again.
+Rows: TypeAlias = Callable[[], Iterator[list[Any]]]
 
 
 class Book:
@@ -22,7 +29,8 @@ class Book:
 
     def __init__(self, name: str, data: bytes, password: str | None) -> None:
         self._name, self._parts = name, None
-        self._formulas: dict[str, Unsaved] = {}
+        self._with_formulas: dict[str, str] = {}
+        self._with_minus: dict[str, str] = {}
         self._damage: Exception | None = None
         with undamaged(name, _KIND):
             if password is not None and not data.startswith(b"PK"):
@@ -37,15 +45,21 @@ class Book:
             self._book = _opened(name, data, password)
 
     def _check(self, data: bytes) -> None:
-        """Find the formulas that calamine would give as empty. That tests every checksum too."""
+        """Test every checksum, and find the sheets in which calamine may misread a cell."""
         try:
             if self._parts:
-                self._formulas = unsaved(zipfile.ZipFile(io.BytesIO(data)))
+                parts = zipfile.ZipFile(io.BytesIO(data))
+                self._with_formulas, self._with_minus = sheets_with(parts, SUSPECT, MINUS)
         except Exception as error:
             self._damage = error
 
-    def sheet(self, title: str) -> tuple[Any, Unsaved]:
-        """calamine's sheet, and its formulas that have no result."""
+    def _search(self, name: str, find: Callable[[IO[bytes]], T]) -> T:
+        assert self._parts
+        with undamaged(self._name, _KIND), self._parts.open(name) as part:
+            return find(part)
+
+    def sheet(self, title: str) -> Rows:
+        """Load a sheet."""
         with undamaged(self._name, _KIND):
             if self._parts:
                 check_span(self._name, self._parts, title)
@@ -53,7 +67,17 @@ class Book:
             self._checking.join()
             if self._damage:
                 raise self._damage
-        return sheet, self._formulas.get(title, {})
+        suspect, minus = self._with_formulas.get(title), self._with_minus.get(title)
+        formulas = self._search(suspect, unsaved) if suspect else {}
+        places = cache(partial(self._search, minus, negatives)) if minus else None
+
+        def rows() -> Iterator[list[Any]]:
+            cells: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True, empty_as_none=True)
+            if places and sheet.start:
+                cells = with_negatives(cells, sheet.start[1], places)
+            return with_unsaved(cells, sheet, formulas) if formulas else cells
+
+        return rows
 
     def titles(self, sheet: str | int | None) -> list[str]:
         """The sheets that the option `sheet` stands for."""

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
-import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, repeat
 from typing import IO, Any, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 
+from fanfold.sources.excel_parts import column_index
+
 #: The end of a formula that is followed by no value, or by an empty one. A search for a
 #: pattern that starts with a rare letter is ten times as quick.
-_SUSPECT = re.compile(rb"f(?<=[/:<]f)(?:\s[^<>]*/|/)?>\s*(?:</|<(?:\w+:)?v(?:\s*/>|></))")
-_OVERLAP = 512  # bytes of one piece that are searched again with the next
+SUSPECT = re.compile(rb"f(?<=[/:<]f)(?:\s[^<>]*/|/)?>\s*(?:</|<(?:\w+:)?v(?:\s*/>|></))")
 _MOST_CELLS = 100_000_000  # as in calamine
 
 
@@ -27,37 +26,8 @@ class Uncalculated(NamedTuple):
 Unsaved: TypeAlias = dict[int, dict[int, Uncalculated]]
 
 
-def unsaved(parts: zipfile.ZipFile) -> dict[str, Unsaved]:
-    """Such formulas, by their sheet's title. Every part is read to its end."""
-    suspects = set()
-    for name in parts.namelist():
-        with parts.open(name) as part:
-            tail = b""
-            while piece := part.read(1 << 20):
-                text, tail = tail + piece, piece[-_OVERLAP:]
-                if _SUSPECT.search(text):
-                    suspects.add(name)
-    found = {}
-    for title, name in sheet_parts(parts) if suspects else ():
-        if name in suspects:
-            with parts.open(name) as part:
-                found[title] = _in_sheet(part)
-    return found
-
-
-def sheet_parts(parts: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
-    """Each sheet's title, and the name of its part."""
-    if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(parts.namelist()):
-        return
-    links = ElementTree.fromstring(parts.read("xl/_rels/workbook.xml.rels"))
-    targets = {link.get("Id"): link.get("Target", "") for link in links}
-    for sheet in ElementTree.fromstring(parts.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
-        path = posixpath.normpath(posixpath.join("/xl", targets.get(link, "")))
-        yield sheet.get("name", ""), path.lstrip("/")
-
-
-def _in_sheet(part: IO[bytes]) -> Unsaved:
+def unsaved(part: IO[bytes]) -> Unsaved:
+    """Such formulas in a sheet's XML."""
     found: Unsaved = {}
     row = -1
     for _, element in ElementTree.iterparse(part):
@@ -76,17 +46,6 @@ def _in_sheet(part: IO[bytes]) -> Unsaved:
     if found and (max(found) + 1) * (max(map(max, found.values())) + 1) > _MOST_CELLS:
         raise ValueError(f"a sheet's formulas span over {_MOST_CELLS:,} cells")
     return found
-
-
-def column_index(reference: str, default: int) -> int:
-    """
-    >>> column_index("AB7", 0)
-    27
-    """
-    number = 0
-    for letter in filter(str.isalpha, reference.upper()):
-        number = 26 * number + ord(letter) - ord("A") + 1
-    return number - 1 if number else default
 
 
 def with_unsaved(rows: Iterable[list[Any]], sheet: Any, formulas: Unsaved) -> Iterator[list[Any]]:

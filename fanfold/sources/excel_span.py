@@ -7,12 +7,11 @@ import zipfile
 from typing import IO
 
 from fanfold.engine.errors import SourceError
-from fanfold.sources.excel_formulas import column_index, sheet_parts
+from fanfold.sources.excel_parts import column_index, pieces, sheet_parts
 
 _ALWAYS, _MOST = 10_000_000, 100_000_000  # cells. calamine itself refuses more than the second.
 _DECLARED = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
 _FILLED = re.compile(rb'[<:]c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><(?!/)')
-_OVERLAP = 512
 
 
 def check_span(name: str, parts: zipfile.ZipFile, title: str) -> None:
@@ -41,10 +40,9 @@ def _cells(column: bytes, row: bytes) -> int:
 
 def _corner(part: IO[bytes]) -> tuple[bytes, bytes]:
     """The last column and the last row that have a value."""
-    columns, row, tail = {b"A"}, b"1", b""
-    while piece := part.read(1 << 20):
-        if found := _FILLED.findall(tail + piece):
+    columns, row = {b"A"}, b"1"
+    for piece in pieces(part):
+        if found := _FILLED.findall(piece):
             columns.update(column for column, _ in found)
             row = max(row, found[-1][1], key=int)
-        tail = piece[-_OVERLAP:]
     return max(columns, key=lambda column: (len(column), column)), row

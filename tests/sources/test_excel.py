@@ -102,6 +102,13 @@ def test_formulas_as_other_programs_save_them(cell, failed):
     assert (len(good), len(bad)) == (1 - failed, failed)
 
 
+def test_a_date_before_1900_fails_its_row():
+    rows = [["born", "sum"], [dt.time(0), -1], [dt.date(1850, 1, 2), 2], [dt.time(6), -3.5]]
+    good, [bad], _ = outcome(ff.excel(book([[], *[[None, *row] for row in rows]])))
+    assert [list(row.values()) for row in good] == [rows[1], rows[3]]
+    assert bad["rejection_line"] == 4 and "born holds a date before" in bad["rejection_reason"]
+
+
 def test_sheets():
     book(Late=[["Name"], ["Cy"]], Empty=[])
     assert ff.excel("a.xlsx", "late").head() == ff.excel("a.xlsx", 2).head() == [{"Name": "Cy"}]
@@ -186,6 +193,18 @@ def test_a_value_that_fits_no_cell_names_its_row(value):
     with pytest.raises(ff.SinkError, match="line 2: a can't go in a cell"):
         ff.rows([{"a": 1}, {"a": value}]).save("a.xlsx").go()
     assert os.listdir() == []
+
+
+def test_the_end_of_a_day_stays_in_that_day():
+    ends = [dt.time.max, dt.datetime.max, dt.datetime.combine(dt.date(2024, 3, 1), dt.time.max)]
+    ff.rows([{"a": end} for end in ends]).save("a.xlsx").go()
+    assert [row["a"] for row in ff.read("a.xlsx")] == [e.replace(microsecond=999_000) for e in ends]
+
+
+@pytest.mark.parametrize("title", ["", "a/b", "'a", "x" * 32, "a\x01"])
+def test_a_title_that_no_sheet_can_have(title):
+    with pytest.raises(ff.UsageError, match="sheet="):
+        ff.sinks.Excel("a.xlsx", sheet=title)
 
 
 def test_too_many_rows(monkeypatch):
