@@ -10,7 +10,7 @@ from typing import IO, Any
 from fanfold.engine.batch import Batch, Origin
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
-from fanfold.engine.errors import check_choice, need
+from fanfold.engine.errors import SinkError, check_choice, need
 from fanfold.engine.schema import Schema
 from fanfold.engine.sink import Writer
 from fanfold.engine.spill import weigh
@@ -70,12 +70,15 @@ class _ParquetWriter(TableWriter):
         text = arrow().large_string()
         return [(name, self._types.get(name, text)) for name in self.names]
 
+    def _keyless(self) -> list[str]:
+        """The columns with dicts that have had no key so far. Parquet has no type for them."""
+        return [name for name, kind in self._types.items() if "struct<>" in str(kind)]
+
     def take(self, batch: Batch) -> None:
         if self._sampling:
             self._sampled += weigh(batch)
             self._sampling = self._sampled <= _SAMPLE
-            # Parquet has no type for a dict without keys, but a later one may have some.
-            if not self._sampling and "struct<>" not in str(self._kinds()):
+            if not self._sampling and not self._keyless():
                 self._groups = _Groups(self.file, self._kinds(), self._sink.compression)
                 for each in self.held():
                     self._groups.add(each)
@@ -85,6 +88,11 @@ class _ParquetWriter(TableWriter):
             super().take(batch)
 
     def end(self) -> None:
+        for name in self._keyless():
+            raise SinkError(
+                f"{self._sink.name}: {name} holds a dict that is empty in every row, which Parquet "
+                "can't store. Remove it, or save as JSON."
+            )
         if self._groups is None or self._groups.kinds != self._kinds():
             earlier = self._taken_back(self._groups) if self._groups else ()
             self._groups = _Groups(self.file, self._kinds(), self._sink.compression)

@@ -184,3 +184,8 @@ def test_a_failure_after_the_first_groups_leaves_the_old_file(early):
             ff.rows(iter(rows), block_size=2).save("a.parquet").go()
     gc.collect()
     assert os.listdir() == ["a.parquet"] and Path("a.parquet").read_text() == "old"
+
+
+def test_a_dict_that_never_has_a_key(early):
+    with pytest.raises(ff.SinkError, match="tags holds a dict that is empty in every row"):
+        ff.rows([{"tags": {}}]).save("a.parquet").go()
