@@ -26,6 +26,7 @@ Key: TypeAlias = "str | bytes | os.PathLike[str]"
 
 _SHORT = 2 << 20  # bytes of a message whose plain text may wait in memory for the integrity check
 _HELD = 16 << 20  # and the most bytes of that text
+_NO_SECRET_KEY = 17  # gpg's code for that error
 #: gpg's words for a signature that it can't vouch for, and for anything else that is wrong.
 _UNCHECKED = {"ERRSIG", "EXPSIG", "EXPKEYSIG", "REVKEYSIG"}
 _WRONG = {"BADSIG", "ERROR", "NODATA", "UNEXPECTED", "DECRYPTION_FAILED", "BADMDC", "BADARMOR"}
@@ -190,7 +191,9 @@ def _why(told: str) -> str:
     if "DECRYPTION_KEY" not in told and "ENC_TO" in told:
         if "Bad passphrase" in told or "No passphrase" in told:
             return "the key's passphrase is wrong or missing."
-        if told.count("NO_SECKEY") >= told.count("ENC_TO") and "pkdecrypt_failed" not in told:
+        # GnuPG 2.2 reports only a key that failed, and later ones also that there was none.
+        codes = {int(code) & 0xFFFF for code in re.findall(r"pkdecrypt_failed (\d+)", told)}
+        if told.count("NO_SECKEY") >= told.count("ENC_TO") and codes <= {_NO_SECRET_KEY}:
             keys = [part.split()[0] for part in told.split("ENC_TO")[1:]]
             return f"it was encrypted for another key ({', '.join(keys)})."
     if "ENC_TO" not in told and "BEGIN_DECRYPTION" not in told:
