@@ -102,7 +102,8 @@ def _moved(sink: FileSink, path: str) -> Destination:
 def _split(path: str, make: Any) -> Destination | None:
     if "{" not in path:
         return None
-    from fanfold.sinks.split import FIELD, Split
+    from fanfold.sinks.shares import FIELD
+    from fanfold.sinks.split import Split
 
     return Split(path, make) if FIELD.search(shown(path)) else None
 

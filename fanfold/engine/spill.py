@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import IO, Any, Generic, TypeVar
 
 from fanfold.engine import columns as cols
@@ -21,12 +21,12 @@ _SAMPLE = 16  # Python objects of a column that are measured
 
 
 class Spool(Generic[T]):
-    """Items in a file, to be read back once and in order. The file goes when they have been."""
+    """Items in a file, to be read back after the last. It goes when all are read in order."""
 
     def __init__(self, step: str, context: Context, cleanup: ExitStack) -> None:
         self._step, self._context, self._cleanup = step, context, cleanup
         self._file: IO[bytes] | None = None
-        self._sizes: list[list[int]] = []
+        self._places: list[tuple[int, list[int]]] = []  # each item's offset, and its parts' sizes
 
     def append(self, item: T) -> None:
         """Write one item."""
@@ -36,20 +36,32 @@ class Spool(Generic[T]):
         with self._explained():
             parts = dumps(item)
             self._file = file = self._file or self._open()
-            self._sizes.append([file.write(part) for part in parts])
+            self._places.append((file.tell(), [file.write(part) for part in parts]))
             file.flush()
 
-    def __iter__(self) -> Iterator[T]:
+    def count(self) -> int:
+        """How many items have been written."""
+        return len(self._places)
+
+    def __getitem__(self, index: int) -> T:
         from fanfold.engine.shipping import loads
 
-        if (file := self._file) is not None:
-            with file:
-                file.seek(0)
-                for sizes in self._sizes:
-                    self._context.check()
-                    with self._explained():
-                        item = loads([file.read(size) for size in sizes])
-                    yield item
+        offset, sizes = self._places[index]
+        assert self._file is not None
+        self._context.check()
+        with self._explained():
+            self._file.seek(offset)
+            item: T = loads([self._file.read(size) for size in sizes])
+        return item
+
+    def __iter__(self) -> Iterator[T]:
+        with closing(self):
+            yield from map(self.__getitem__, range(self.count()))
+
+    def close(self) -> None:
+        """Let the file go."""
+        if self._file is not None:
+            self._file.close()
 
     def _open(self) -> IO[bytes]:
         import tempfile

@@ -3,37 +3,25 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-from fanfold.engine import columns as cols
-from fanfold.engine.batch import Batch, Row
+from fanfold.engine.batch import Batch, Origin, Row
+from fanfold.engine.bulk import Bulk
 from fanfold.engine.context import Context
 from fanfold.engine.errors import ColumnError, SinkError, summary
 from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Destination, Writer
 from fanfold.engine.spill import Spool, weigh
-from fanfold.remote.urls import is_url, shown, spelled
+from fanfold.remote.urls import is_url, shown
+from fanfold.sinks.csv_encoder import Chunk
 from fanfold.sinks.output import FileWriter
-from fanfold.sinks.table import detached
-from fanfold.sinks.text import cell_text
+from fanfold.sinks.shares import FIELD, Dealer, Key, Share, Shares, path_for
 
-FIELD = re.compile(r"\{(?!worker\})([^{}/]+)\}")
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f/\\%{}?#]|^[.~]|^-\Z")
 _MEMORY = 32 << 20  # rows are gathered up to this, so that each file gets many at a time
-_OPEN = 32  # files that are written at once; the rows of others wait their turn on disk
-
-
-def name_for(value: object) -> str:
-    """A value as a part of a file's name, which can't lead to another folder.
-
-    >>> [name_for(value) for value in ("São Paulo", "../a", None)]
-    ['São Paulo', '%2E.%2Fa', '_empty_']
-    """
-    text = _text(value)
-    return _UNSAFE.sub(lambda sign: f"%{ord(sign[0]):02X}", text) or "_empty_"
+_EACH = 400  # bytes that a share takes beside its rows
+_OPEN = 32  # files that are written as rows come; the rows of others wait on disk for the end
 
 
 class Split(Destination):
@@ -42,13 +30,14 @@ class Split(Destination):
     def __init__(self, template: str, make: Callable[[str], Destination]) -> None:
         self.template, self.make, self.name = template, make, shown(template)
         #: Braces in a URL's password or query name no column.
-        self.fields = list(dict.fromkeys(FIELD.findall(self.name)))
+        self.fields = tuple(dict.fromkeys(FIELD.findall(self.name)))
 
-    def path(self, values: tuple[str, ...]) -> str:
-        """The path for these values of the fields."""
-        names = (spelled(name_for(value), self.template) for value in values)
-        texts = dict(zip(self.fields, names, strict=True))
-        return FIELD.sub(lambda field: texts.get(field[1], field[0]), self.template)
+    def dealer(self) -> Dealer:
+        """What finds each file's rows."""
+        return Dealer(self.name, self.fields, self.make(self.template).encoder())
+
+    def encoder(self) -> Dealer | None:
+        return dealer if (dealer := self.dealer()).encode else None
 
     def describe(self) -> list[About]:
         return [one | {"dataset": self.name} for one in self.make(self.template).describe()]
@@ -63,13 +52,15 @@ class Split(Destination):
 class _SplitWriter(Writer):
     def __init__(self, sink: Split, schema: Schema, context: Context) -> None:
         self._sink, self._schema, self._context = sink, schema, context
-        self._fields = sink.fields
-        self._unseen = set(self._fields)
+        self._dealer = sink.dealer()
+        self._unseen = set(sink.fields)
+        self._keys: dict[Key, int] = {}  # the number of each one's file
         self._numbers: dict[str, int] = {}  # of each path, in first-seen order
-        self._held: list[Batch] = []
+        self._held: dict[int, list[Share]] = {}
         self._weight = 0
         self._writers: dict[int, Writer] = {}
-        self._waiting: dict[int, Spool[tuple[Batch, list[int]]]] = {}
+        self._spool = Spool[list[Share]](sink.name, context, context.cleanup)
+        self._waiting: dict[int, list[int]] = {}  # for each file, its items in the spool
 
     def open(self) -> None:
         fixed = os.path.expanduser(self._sink.template.partition("{")[0])
@@ -77,49 +68,40 @@ class _SplitWriter(Writer):
         nearest = next(folder for folder in (root, *root.parents) if folder.exists())
         self._folder = self._context.folder(None if is_url(fixed) else nearest)
 
-    def write(self, batch: Batch, encoded: None) -> None:
-        self._held.append(detached(batch))
-        self._weight += weigh(self._held[-1])
+    def write(self, batch: Batch, encoded: Shares | None) -> None:
+        shares = encoded or self._dealer(batch)
+        self._unseen &= shares.absent
+        if self._dealer.encode:
+            self._weight += _weigh(shares.each) + _EACH * len(shares.each)
+        else:
+            self._weight += weigh(batch) + _EACH * len(shares.each) * len(batch.names)
+        for share in shares.each:
+            if (number := self._keys.get(share.key)) is None:
+                # Not cached, as the whole template may hold a password.
+                path = path_for.__wrapped__(self._sink.template, self._sink.fields, share.key)
+                number = self._numbers.setdefault(path, len(self._numbers))
+                self._keys[share.key] = number
+                if number < _OPEN and number not in self._writers:
+                    self._start(number, path)
+            self._held.setdefault(number, []).append(share)
         if self._weight >= _MEMORY:
             self._flush()
 
     def _flush(self) -> None:
-        batch, self._held, self._weight = Batch.concat(self._held), [], 0
-        names = []
-        for field in self._fields:
-            values = cols.values(batch.get(field))
-            if field in self._unseen and any(value is not cols.ABSENT for value in values):
-                self._unseen.remove(field)
-            is_text = set(map(type, values)) == {str}
-            names.append(values if is_text else [_text(value) for value in values])
-        groups: dict[tuple[str, ...], list[int]] = {}
-        for index, key in enumerate(zip(*names, strict=True)):
-            groups.setdefault(key, []).append(index)
-        numbers = [0] * len(batch)
-        for key, indexes in groups.items():
-            path = self._sink.path(key)
-            number = self._numbers.setdefault(path, len(self._numbers))
-            if number < _OPEN and number not in self._writers:
-                self._start(number, path)
-            for index in indexes:
-                numbers[index] = number
-        self._deal(batch, numbers, 0)
+        for number, shares in self._held.items():
+            if number < _OPEN:
+                self._put(number, shares)
+            else:
+                self._waiting.setdefault(number, []).append(self._spool.count())
+                self._spool.append(list(_merged(shares)))
+        self._held, self._weight = {}, 0
 
-    def _deal(self, batch: Batch, numbers: list[int], turn: int) -> None:
-        """Write the rows whose files are open in this turn, and keep the others for theirs."""
-        shares: dict[int, list[int]] = {}
-        for index, number in enumerate(numbers):
-            shares.setdefault(number, []).append(index)
-        later: dict[int, list[int]] = {}
-        for number, indexes in shares.items():
-            if number // _OPEN != turn:
-                later.setdefault(number // _OPEN % _OPEN, []).extend(indexes)
-            elif self._writers[number].write(batch.take(indexes), None):
+    def _put(self, number: int, shares: list[Share]) -> None:
+        for _, rows, content in _merged(shares):
+            bare = Batch({}, Origin.made(self._sink.name, rows))
+            batch, encoded = (content, None) if isinstance(content, Batch) else (bare, content)
+            if self._writers[number].write(batch, encoded):
                 raise SinkError(f"{self._sink.name}: a sink for each value can't reject rows.")
-        for slot, indexes in later.items() if turn == 0 else ():
-            if slot not in self._waiting:
-                self._waiting[slot] = Spool(self._sink.name, self._context, self._context.cleanup)
-            self._waiting[slot].append((batch.take(indexes), [numbers[n] for n in indexes]))
 
     def _start(self, number: int, path: str) -> None:
         if not is_url(path):
@@ -138,31 +120,19 @@ class _SplitWriter(Writer):
         writer.open()
 
     def finish(self) -> list[Row]:
-        self._flush()
         if self._numbers and self._unseen:
             raise ColumnError(f"save({self._sink.name}): no row has {min(self._unseen)!r}.")
-        paths = list(self._numbers)
-        results = {n: writer.finish() for n, writer in self._writers.items()}
-        for slot in list(self._waiting):
-            for turn, pieces in self._turns(slot):
-                numbers = range(turn * _OPEN, min(len(paths), (turn + 1) * _OPEN))
-                for number in numbers:
-                    self._start(number, paths[number])
-                for batch, owners in pieces:
-                    self._deal(batch, owners, turn)
-                results |= {number: self._writers[number].finish() for number in numbers}
-        return [row for number in sorted(results) for row in results[number]]
-
-    def _turns(self, slot: int) -> Iterator[tuple[int, Iterator[tuple[Batch, list[int]]]]]:
-        """Each turn that shares this spool, with the rows that waited."""
-        spool = self._waiting.pop(slot)
-        turns = [t for t in range(slot, -(-len(self._numbers) // _OPEN), _OPEN) if t]
-        for turn in turns:
-            rest = Spool[tuple[Batch, list[int]]](
-                self._sink.name, self._context, self._context.cleanup
-            )
-            yield turn, _sieve(spool, turn, rest)
-            spool = rest
+        results: list[Row] = []
+        for path, number in self._numbers.items():
+            self._context.check()
+            if number >= _OPEN:
+                self._start(number, path)
+            for index in self._waiting.pop(number, ()):
+                self._put(number, self._spool[index])
+            self._put(number, self._held.pop(number, []))
+            results += self._writers[number].finish()
+        self._spool.close()
+        return results
 
     def commit(self) -> None:
         paths = list(self._numbers)
@@ -182,15 +152,26 @@ class _SplitWriter(Writer):
             self._writers[number].abort()
 
 
-def _text(value: Any) -> str:
-    return "" if value is cols.ABSENT else cell_text(value)
+def _weigh(shares: list[Share]) -> int:
+    """About the bytes that encoded shares take. One of an unknown form is not held."""
+    bulks = (s.content.data if isinstance(s.content, Chunk) else s.content for s in shares)
+    return sum(len(bulk.data) if isinstance(bulk, Bulk) else _MEMORY for bulk in bulks)
 
 
-def _sieve(
-    spool: Spool[tuple[Batch, list[int]]], turn: int, rest: Spool[tuple[Batch, list[int]]]
-) -> Iterator[tuple[Batch, list[int]]]:
-    """One turn's rows. The others go to `rest`."""
-    for batch, numbers in spool:
-        if others := [index for index, number in enumerate(numbers) if number // _OPEN != turn]:
-            rest.append((batch.take(others), [numbers[index] for index in others]))
-        yield batch, numbers
+def _merged(shares: list[Share]) -> Iterator[Share]:
+    """One file's shares, with neighbours joined where their form allows."""
+
+    def form(share: Share) -> object:
+        content = share.content
+        return content.names if isinstance(content, Chunk) else type(content)
+
+    for _, group in groupby(shares, form):
+        first, *others = run = list(group)
+        rows, contents = sum(share.rows for share in run), [share.content for share in run]
+        if others and isinstance(first.content, Batch):
+            yield Share(first.key, rows, Batch.concat(contents))
+        elif others and isinstance(first.content, Chunk):
+            data = Bulk(b"".join(chunk.data.data for chunk in contents))
+            yield Share(first.key, rows, Chunk(first.content.names, data))
+        else:
+            yield from run
