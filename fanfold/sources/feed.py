@@ -1,4 +1,4 @@
-"""Pulls an iterable on a thread or task of its own, so that no row waits for the one after it."""
+"""Pulls the user's iterable in such a way that no row waits long for the one after it."""
 
 from __future__ import annotations
 
@@ -6,14 +6,71 @@ import contextvars
 import inspect
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import AsyncIterable, Callable, Iterable
+from itertools import islice
 from typing import Any
 
 from fanfold.engine.context import POLL, Context
 from fanfold.engine.errors import fault
 
 _LINGER = 0.005  # seconds that rows wait for others to fill their block
+_TRUST = 256  # rows that an iterator must give quickly before any waits for the next
+_SLOW = 0.001  # seconds for one row
+_GATHER = 0.05  # seconds
+
+
+class Direct:
+    """Pulls rows on this thread, where a row in hand can't move on while the next is awaited.
+
+    So rows go one at a time until the iterator has shown itself quick, and again after a pause.
+    """
+
+    def __init__(self, data: Iterable[Any], copy: Callable[[Any], Any], *, trusted: bool) -> None:
+        self._items, self._copy, self._trusted = iter(data), copy, trusted
+        self._quick = 0
+        self._returned: float | None = None
+        self._error: Exception | None = None
+
+    def gather(self, count: int) -> list[Any]:
+        """For a step that wants many rows at once: pull for as long as the last block took."""
+        now = time.perf_counter()
+        deadline = now + max(_GATHER, now - (self._returned or now))
+        items = self.take(count)
+        while items and len(items) < count and time.perf_counter() < deadline:
+            try:
+                more = self.take(count - len(items))
+            except Exception as error:
+                self._error = error  # the rows before it go first
+                break
+            if not more:
+                break
+            items += more
+        self._returned = time.perf_counter()
+        return items
+
+    def take(self, count: int) -> list[Any]:
+        """Up to `count` items. None are left when it gives none."""
+        if self._error is not None:
+            raise self._error
+        items: list[Any] = []
+        clock, copy = time.perf_counter, self._copy
+        last = clock()
+        try:
+            for item in islice(self._items, count if self._trusted or self._quick >= _TRUST else 1):
+                # A copy at once: the iterator may fill the same dict again.
+                items.append(item.copy() if type(item) is dict else copy(item))
+                if not self._trusted and (now := clock()) - last > _SLOW:
+                    self._quick = 0 if now - last > 50 * _SLOW or len(items) == 1 else self._quick
+                    return items
+                last = last if self._trusted else now
+        except Exception as error:
+            if not items:
+                raise
+            self._error = error  # the rows before it go first
+        self._quick += len(items)
+        return items
 
 
 class Puller:
@@ -55,7 +112,7 @@ class Puller:
 
 
 class Feed:
-    """Holds at most the number of items that was last asked for.
+    """Pulls on a thread or task of its own, and holds at most as many items as were last asked for.
 
     A generator that is `owned` was made for this run, and is closed if the run leaves it early.
     """

@@ -6,9 +6,8 @@ import dataclasses
 import inspect
 import os
 import sys
-import time
-from collections.abc import AsyncIterable, Generator, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -20,14 +19,12 @@ from fanfold.engine.errors import SourceError, UsageError, brief, check_count
 from fanfold.engine.glance import refuse_glance
 from fanfold.engine.rejections import Reject, invalid
 from fanfold.engine.schema import Schema
-from fanfold.engine.source import Block, Parsed, Problem, Reading, ReadyBlock, Source
+from fanfold.engine.source import Parsed, Reading, Source
 from fanfold.engine.step import function_name
-from fanfold.sources.feed import Feed, Puller
+from fanfold.sources.feed import Direct, Feed, Puller
+from fanfold.sources.records import ready, sifted
 
 _MOST_ROWS = 10_000
-_TRUST = 256  # rows that an iterator must give quickly before any waits for the next
-_SLOW = 0.001  # seconds for one row
-_GATHER = 0.05  # seconds
 
 
 class RowsSource(Source):
@@ -77,12 +74,7 @@ class RowsSource(Source):
         pieces = (
             self._frames(data, context) if _is_polars(data) else self._items(data, thread, context)
         )
-        return Reading(self._blocks(pieces), _schema(data))
-
-    def _blocks(self, pieces: Iterator[tuple[Parsed, int]]) -> Generator[Block, None, None]:
-        for parsed, weight in pieces:
-            span = len(parsed.lines) + len(parsed.problems)
-            yield ReadyBlock(source=self.name, span=span, weight=weight, parsed=parsed)
+        return Reading((ready(self.name, *piece) for piece in pieces), _schema(data))
 
     def _count(self, row_bytes: int, context: Context) -> int:
         fitting = max(context.pace.least_rows, min(_MOST_ROWS, context.pace.size // row_bytes))
@@ -104,13 +96,13 @@ class RowsSource(Source):
             data = _pandas_rows(data)
         take: Any
         if isinstance(data, list | tuple):
-            take = _Direct(data, trusted=True).take
+            take = Direct(data, _as_row, trusted=True).take
         elif isinstance(data, AsyncIterable) or (context.threaded and context.seat is None):
             take = Feed(data, _as_row, thread, context, owned=self._is_function).take
         elif context.pace.least_rows > 1 and self._block_size is None:
-            take = _Direct(data, trusted=False).gather
+            take = Direct(data, _as_row, trusted=False).gather
         else:
-            take = _Direct(data, trusted=self._block_size is not None).take
+            take = Direct(data, _as_row, trusted=self._block_size is not None).take
         line, count = 1, self._block_size or context.pace.least_rows
         while items := take(count):
             weight = _row_bytes(items)
@@ -119,57 +111,6 @@ class RowsSource(Source):
                 line + len(items),
                 min(self._count(weight, context), self._block_size or 8 * max(count, len(items))),
             )
-
-
-class _Direct:
-    """Pulls rows on this thread, where a row in hand can't move on while the next is awaited.
-
-    So rows go one at a time until the iterator has shown itself quick, and again after a pause.
-    """
-
-    def __init__(self, data: Iterable[Any], *, trusted: bool) -> None:
-        self._items, self._trusted = iter(data), trusted
-        self._quick = 0
-        self._returned: float | None = None
-        self._error: Exception | None = None
-
-    def gather(self, count: int) -> list[Row | Reject]:
-        """For a step that wants many rows at once: pull for as long as the last block took."""
-        now = time.perf_counter()
-        deadline = now + max(_GATHER, now - (self._returned or now))
-        items = self.take(count)
-        while items and len(items) < count and time.perf_counter() < deadline:
-            try:
-                more = self.take(count - len(items))
-            except Exception as error:
-                self._error = error  # the rows before it go first
-                break
-            if not more:
-                break
-            items += more
-        self._returned = time.perf_counter()
-        return items
-
-    def take(self, count: int) -> list[Row | Reject]:
-        if self._error is not None:
-            raise self._error
-        items: list[Row | Reject] = []
-        clock = time.perf_counter
-        last = clock()
-        try:
-            for item in islice(self._items, count if self._trusted or self._quick >= _TRUST else 1):
-                # A copy at once: the iterator may fill the same dict again.
-                items.append(item.copy() if type(item) is dict else _as_row(item))
-                if not self._trusted and (now := clock()) - last > _SLOW:
-                    self._quick = 0 if now - last > 50 * _SLOW or len(items) == 1 else self._quick
-                    return items
-                last = last if self._trusted else now
-        except Exception as error:
-            if not items:
-                raise
-            self._error = error  # the rows before it go first
-        self._quick += len(items)
-        return items
 
 
 def _is_data(data: object) -> bool:
@@ -207,15 +148,7 @@ def _as_row(item: Any) -> Row | Reject:
 def _parsed(items: list[Any], line: int) -> Parsed:
     if Reject not in set(map(type, items)):
         return Parsed(items, range(line, line + len(items)))
-    rows: list[Row] = []
-    lines, problems = [], []
-    for number, item in enumerate(items, line):
-        if isinstance(item, Reject):
-            problems.append(Problem(len(rows), number, item))
-        else:
-            rows.append(item)
-            lines.append(number)
-    return Parsed(rows, lines, problems)
+    return sifted(enumerate(items, line))
 
 
 def _row_bytes(items: list[Any]) -> int:

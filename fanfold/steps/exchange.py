@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Any
+from contextlib import closing
+from typing import Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row
@@ -23,9 +23,7 @@ from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block
 from fanfold.engine.step import Step, check_function, function_name
 from fanfold.steps.gathering import Gathering
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+from fanfold.steps.helper import Helper
 
 _WARM = 1 << 20  # bytes, from which Polars and a second thread pay
 
@@ -52,8 +50,8 @@ class Exchange(Step):
         self._context, self._turns = context, Turns(self.name, context)
         self._added = 0  # numbers that the new rows have taken: later rows move up by so many
         self._bytes = 0
-        self._thread: Executor | None = None
-        self._cleanup = context.cleanup.enter_context(ExitStack())
+        # It parses while this thread reads on and runs the later steps.
+        self._helper = None if context.in_worker else Helper("parser", context)
 
     def apply(self, batch: Batch, ledger: Ledger) -> Iterator[Parcel]:
         ledger.tallies.append(Tally(self.name, batch.origin.order))
@@ -116,15 +114,7 @@ class Exchange(Step):
             for piece in pieces:
                 held.add(self._numbered(piece, order))
                 if not gathers or held.due(inflow.context.pace.size):
-                    yield from held.release(helper=self._helper() if gathers else None)
-
-    def _helper(self) -> Executor | None:
-        """A thread that parses while this one reads on and runs the later steps."""
-        if self._thread is None and self._bytes > _WARM and not self._context.in_worker:
-            from concurrent.futures import ThreadPoolExecutor
-
-            self._thread = self._cleanup.enter_context(ThreadPoolExecutor(1, "fanfold-parser"))
-        return self._thread
+                    yield from held.release(helper=self._helper if gathers and held.pack else None)
 
     def _numbered(self, piece: Block | Parcel, order: int) -> Block | Parcel:
         """New rows, numbered to follow those that the row with this `order` has given so far."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch
@@ -14,9 +15,7 @@ from fanfold.engine.bundle import Lines, joined
 from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.numbering import renumber
 from fanfold.engine.source import Block
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+from fanfold.steps.helper import Helper
 
 _PATIENCE = 0.1  # seconds that the rows of small files wait for more
 _FEW = 2000  # parsed rows, from which a batch is worth going on alone
@@ -64,7 +63,7 @@ class Gathering:
         waited = time.monotonic() - self._since
         return self._rows >= _FEW or self._weight >= room or waited > _PATIENCE
 
-    def release(self, *, all: bool = False, helper: Executor | None = None) -> list[Parcel]:
+    def release(self, *, all: bool = False, helper: Helper | None = None) -> list[Parcel]:
         """What is held, with the account up to the last row reached, or `all` of it.
 
         With a `helper`, lines are parsed there, and come with the next release.
@@ -76,7 +75,7 @@ class Gathering:
         earlier, self._ahead = self._ahead, None
         done = [earlier()] if earlier else []
         if helper is not None and any(isinstance(piece, Lines) for piece in pieces):
-            self._ahead = helper.submit(self._merged, pieces, ledger).result
+            self._ahead = helper.start(partial(self._merged, pieces, ledger)).result
         else:
             done.append(self._merged(pieces, ledger))
         return done

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine import spill
@@ -21,15 +21,14 @@ from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, check_function, check_names, function_name
 from fanfold.steps.base import label
 from fanfold.steps.guarded import each_row, guarded, timed
+from fanfold.steps.helper import Helper
 from fanfold.steps.holding import holds_all_rows, release
 from fanfold.steps.keys import empty_as_none
 from fanfold.steps.ordering import Ordering, TextWatch
 from fanfold.steps.runs import Keyed, Run, merge
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-T = TypeVar("T")
+    from concurrent.futures import Future
 
 FAN_IN = 48  #: the most runs that are merged at once
 _PAGES = 64  # in the memory that the step may use
@@ -83,11 +82,11 @@ class Sort(Step):
         self._examples: list[dict[type, Any]] = [{} for _ in self.descending]
         self._watches = [TextWatch(self.name, name) for name in self.names if self.watched]
         self._held: list[Keyed] = []
-        self._levels: dict[
-            int, list[Run]
-        ] = {}  # a run of each level is FAN_IN runs of the one before
+        # A run of each level is FAN_IN runs of the one before.
+        self._levels: dict[int, list[Run]] = {}
         self._files = context.cleanup.enter_context(ExitStack())  # closed after the helper ends
-        self._helper = _Helper(context)
+        # It sorts and spills while the run reads, and merges while the run writes.
+        self._helper = Helper("sort", context)
         self._spilling: Future[None] | None = None
         self._used = self._bytes = self._rows = 0
 
@@ -176,36 +175,20 @@ class Sort(Step):
         runs = [run for level in reversed(self._levels.values()) for run in level]
         pages = last[0].pages if last else ()
         if runs:
-            pages = self._helper.ahead(merge(runs + last, self._ordering, self._page))
+            pages = _ahead(merge(runs + last, self._ordering, self._page), self._helper)
         start = 0
         for page in pages:
             yield page.batch.renumbered(start)
             start += len(page.batch)
 
 
-class _Helper:
-    """A thread that sorts and spills while the run reads, and merges while the run writes."""
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._pool: ThreadPoolExecutor | None = None
-
-    def start(self, work: Callable[[], T]) -> Future[T]:
-        """Do some work, after all that was started before it."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(1, "fanfold-sort")
-            self._context.cleanup.callback(self._pool.shutdown, cancel_futures=True)
-        return self._pool.submit(work)
-
-    def ahead(self, pages: Iterator[Keyed]) -> Iterator[Keyed]:
-        """The pages, each made a little before it is needed."""
-        step = partial(next, pages, None)
-        coming = deque(self.start(step) for _ in range(_AHEAD))
-        while (page := coming.popleft().result()) is not None:
-            coming.append(self.start(step))
-            yield page
+def _ahead(pages: Iterator[Keyed], helper: Helper) -> Iterator[Keyed]:
+    """The pages, each made a little before it is needed."""
+    step = partial(next, pages, None)
+    coming = deque(helper.start(step) for _ in range(_AHEAD))
+    while (page := coming.popleft().result()) is not None:
+        coming.append(helper.start(step))
+        yield page
 
 
 def _packed(column: Column) -> Column:
