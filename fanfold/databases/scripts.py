@@ -63,7 +63,7 @@ def split(script: str, backend: str) -> Iterator[Statement]:
             head.append(token)
         words, own = tuple(t[0].upper() for t in head if t[0] != ";"), chain(head, tokens)
         end = _sqlite_end(own, start) if sqlite else _postgresql_end(own, words)
-        yield Statement(script[start:end].rstrip(" \t\r\n"), line, words)
+        yield Statement(script[start:end], line, words)
 
 
 def _sqlite_end(tokens: Iterator[re.Match[str]], start: int) -> int | None:

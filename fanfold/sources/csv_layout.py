@@ -1,16 +1,14 @@
-"""Finds a CSV file's separator, titles and header, once, from its first lines."""
+"""Takes a CSV file's titles and header from its stream, and says how to read the rest."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
 
-from fanfold.engine.compression import extensions
 from fanfold.engine.errors import SourceError, brief
 from fanfold.sources.csv_evident import evident
-from fanfold.sources.csv_records import LINE_END, Dialect, Record, records
+from fanfold.sources.csv_guess import SEPARATORS, Guess, choose
+from fanfold.sources.csv_records import LINE_END, Dialect, Record
 from fanfold.sources.doubts import Line, check_first_row
 from fanfold.sources.header import (
     MOST_COLUMNS,
@@ -18,13 +16,10 @@ from fanfold.sources.header import (
     check_header,
     column_names,
     is_blank,
-    looks_like_data,
-    only_first_filled,
 )
 from fanfold.sources.stream import LONGEST, TextStream, count_lines
 
-_SEPARATORS = ",;\t|"
-_SAMPLE_BYTES, _SAMPLE_RECORDS = 1 << 16, 100
+_SAMPLE_BYTES = 1 << 16
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 #: How other formats start, whose files get the extension .csv, or come through a pipe.
 _OTHER = {
@@ -60,24 +55,6 @@ class Layout:
     notes: tuple[str, ...] = ()
 
 
-class _Guess(NamedTuple):
-    """The first lines, as one separator reads them."""
-
-    dialect: Dialect
-    titles: list[Record]
-    table: list[Record]  #: from the header on, without blank rows
-    doubt: bool  #: whether the first line may be a title or the header
-
-    @property
-    def width(self) -> int:
-        return len(self.table[0].cells or ()) if self.table else 0
-
-    @property
-    def score(self) -> tuple[float, int]:
-        fitting = sum(_fits(record, self.width) for record in self.table)
-        return round(fitting / (len(self.table) + len(self.titles)), 6), -len(self.titles)
-
-
 def read_layout(stream: TextStream, hints: Hints) -> Layout:
     """Take the titles and the header from the stream."""
     for _ in range(hints.skip or 0):
@@ -97,11 +74,11 @@ def read_layout(stream: TextStream, hints: Hints) -> Layout:
     while True:
         text, final = _sample(stream, size, content=size == _SAMPLE_BYTES)
         plain = hints.header and not hints.escape and len(separator or "") < 2
-        if plain and (found := evident(text, separator or _SEPARATORS, hints.quote, final=final)):
+        if plain and (found := evident(text, separator or SEPARATORS, hints.quote, final=final)):
             check_header(f"{stream.name}, line {stream.line}", found.names, hints.field_names)
             _drop(stream, text[: text.index("\n") + 1])
             return Layout(*found)
-        guess = _choose(text, final, separator, hints, stream)
+        guess = choose(text, final, separator, hints, stream)
         if len(guess.table) > 1 or final or (guess.table and stream.stalled):
             break
         held = len(stream.data) - stream.start
@@ -147,76 +124,7 @@ def _drop(stream: TextStream, text: str) -> None:
     stream.start, stream.line = stream.start + len(data), stream.line + count_lines(data)
 
 
-def _fits(record: Record, width: int) -> bool:
-    cells = record.cells or []
-    return len(cells) >= width and is_blank(cells[width:])
-
-
-def _choose(
-    text: str, final: bool, separator: str | None, hints: Hints, stream: TextStream
-) -> _Guess:
-    def guess(sign: str, spaced: bool) -> _Guess:
-        return _guess(text, final, Dialect(sign, hints.quote, hints.escape, spaced), hints)
-
-    if separator is not None:
-        return guess(separator[0], len(separator) > 1)
-    usual = "\t" if extensions(stream.name)[0] in (".tsv", ".tab") else ","
-    signs = [
-        sign for sign in _SEPARATORS if sign in text and sign not in (hints.quote, hints.escape)
-    ]
-    guesses = [guess(sign, _always_spaced(text, sign, hints.quote)) for sign in signs]
-    least = 2 if hints.header else max(2, len(hints.field_names or ()))
-    wide = [g for g in guesses if g.width >= least] or [g for g in guesses if g.width > 1]
-    if usual == "\t":  # one column, whose cells have commas
-        wide = [g for g in wide if g.dialect.separator == usual or not g.titles]
-    if not wide:
-        return guess(usual, False)
-    top = max(g.score for g in wide)
-    best = [g for g in wide if g.score == top]
-    best = [g for g in best if g.dialect.separator == "\t"] or best
-    if len(best) > 1:
-        first, second = (g.dialect.separator for g in best[:2])
-        raise SourceError(
-            f"{stream.name}, line {stream.line}: both {first!r} and {second!r} could be the "
-            f"separator. Say which, as in separator={first!r} (--separator)."
-        )
-    return best[0]
-
-
-def _always_spaced(text: str, sign: str, quote: str | None) -> bool:
-    """Whether a space follows the first separator, and any other before an unquoted cell."""
-    s, q = re.escape(sign), re.escape(quote or "")
-    if f"{sign} " not in text:
-        return False
-    bare = re.sub(f"{q}[^{q}]*(?:{q}|\\Z)", "\0", text) if quote else text
-    first = re.search(f"{s}[^\r\n{s}]", bare)
-    return (not first or first[0][1] == " ") and not re.search(f"{s}[^ \0\r\n{s}]", bare)
-
-
-def _guess(text: str, final: bool, dialect: Dialect, hints: Hints) -> _Guess:
-    every = list(islice(records(text, dialect, final=final), 10 * _SAMPLE_RECORDS))
-    filled = [r for r in every if r.cells is None or not is_blank(r.cells)][:_SAMPLE_RECORDS]
-    plain = _Guess(dialect, [], filled, doubt=False)
-    count = next((n for n, r in enumerate(filled) if not only_first_filled(r.cells or ())), 0)
-    if hints.skip is not None or not hints.header or not 0 < count <= MOST_TITLES:
-        return plain
-    titles, table = filled[:count], filled[count:]
-    header = table[0].cells or []
-    fitting = sum(_fits(record, len(header)) for record in table)
-    gap = table[0].start > titles[-1].end
-    if len(header) < 2 or 2 * fitting <= len(table) or (len(table) < count and not gap):
-        return plain
-    data_like = any(map(looks_like_data, header))
-    if any(len(title.cells or ()) > 1 for title in titles) and not gap:
-        # "Report,," right above a row: a header with blank names, unless that row is one.
-        return plain._replace(doubt=not data_like and all(map(str.strip, header)))
-    numbers_below = any(looks_like_data(cell) for r in table[1:] for cell in r.cells or ())
-    prose = dialect.spaced and not numbers_below  # "Smith, John" under "name"
-    doubt = all(map(looks_like_data, header)) if gap else data_like or prose or len(table) < 2
-    return _Guess(dialect, titles, table, doubt)
-
-
-def _layout(guess: _Guess, text: str, hints: Hints, stream: TextStream) -> Layout:
+def _layout(guess: Guess, text: str, hints: Hints, stream: TextStream) -> Layout:
     header = guess.table[0]
     above = len(LINE_END.findall(text, 0, header.start))
     place, line = f"{stream.name}, line {stream.line + above}", text[header.start : header.end]
@@ -251,7 +159,8 @@ def _layout(guess: _Guess, text: str, hints: Hints, stream: TextStream) -> Layou
     ]
     rows = [record.cells for record in guess.table[1:] if record.cells]
     width = len(cells)
-    while not cells[width - 1].strip() and all(is_blank(row[width - 1 : width]) for row in rows):
+    sound = [row for row in rows if is_blank(row[width:])]
+    while not cells[width - 1].strip() and all(is_blank(row[width - 1 : width]) for row in sound):
         width -= 1
     spare = len(cells) - width
     if rows and all(len(row) > len(cells) and not row[len(cells)] for row in rows):

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fanfold.engine.errors import SourceError, brief
-from fanfold.sources.header import MOST_TITLES, looks_like_data
+from fanfold.sources.header import MOST_TITLES, are_names, looks_like_data, trimmed
 
 _DIGITS = re.compile(r"\d+")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]?\d\d)?|0")  # pandas calls a nameless column 0
@@ -25,7 +25,7 @@ class Line(NamedTuple):
 
 def check_first_row(name: str, rows: Sequence[Line]) -> None:
     """Refuse a table whose header seems to stand further down, or to be missing."""
-    rows = [row._replace(cells=[cell.strip() for cell in row.cells]) for row in rows]
+    rows = [row._replace(cells=trimmed(row.cells)) for row in rows]
     first = rows[0]
     start = f"{name}, line {first.number}: {brief(', '.join(filter(None, first.cells)))}"
     keep = f"If it is the header, set skip={first.number - 1} (--skip)."
@@ -47,16 +47,23 @@ def _heads(rows: Sequence[Line], index: int) -> bool:
     """Whether a later row is more like a header than the first, and stands apart as one does."""
     first, row, below = rows[0].cells, rows[index], rows[index + 1 :]
     names = [cell for cell in row.cells if cell]
-    if len(set(names)) < max(2, len(names)) or any(map(looks_like_data, names)):
-        return False
-    if any(sum(map(bool, other.cells)) > len(names) for other in rows):
-        return False
+    fuller = sum(sum(map(bool, other.cells)) > len(names) for other in rows[1:])
     more = len(names) - sum(map(bool, first))
+    if not are_names(names) or more < 0 or 5 * fuller >= len(rows):  # a few may be damaged
+        return False
     if row.number > rows[index - 1].last + 1 and below[0].number == row.last + 1:
-        return more > 0 or first[0].endswith(":") or any(map(looks_like_data, first))
+        return more > 0 or _is_fact(first)
+    wider = more > 0 and len(row.cells) > len(first)
+    if wider and _is_fact(first if len(first) > 1 else rows[index - 1].cells):
+        return True
     # With no empty row above it, it must be the one word over a column of numbers.
     columns = (_column([other.cells for other in below], n) for n, c in enumerate(row.cells) if c)
-    return more > 1 and any(cells and all(map(looks_like_data, cells)) for cells in columns)
+    return (wider or more > 1) and any(c and all(map(looks_like_data, c)) for c in columns)
+
+
+def _is_fact(cells: Sequence[str]) -> bool:
+    """Whether a row is like "Account:,Main" or "From,2024-01-01"."""
+    return bool(cells) and (cells[0].endswith(":") or any(map(looks_like_data, cells)))
 
 
 def _is_record(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:

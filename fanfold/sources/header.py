@@ -29,6 +29,19 @@ def only_first_filled(cells: Sequence[str]) -> bool:
     return not is_blank(cells[:1]) and is_blank(cells[1:])
 
 
+def trimmed(cells: Sequence[str]) -> list[str]:
+    """A row's cells without the spaces around them, up to the last that is filled."""
+    found = [cell.strip() for cell in cells]
+    while found and not found[-1]:
+        found.pop()
+    return found
+
+
+def are_names(cells: Sequence[str]) -> bool:
+    """Whether there are several cells, all filled and different, and none is a number or a date."""
+    return len(set(cells) - {""}) == len(cells) > 1 and not any(map(looks_like_data, cells))
+
+
 def column_names(cells: Sequence[str]) -> tuple[str, ...]:
     """A name for every cell, all different.
 

@@ -46,6 +46,6 @@ def test_any_file_reads_alike_both_ways(data, options):
 
 
 def test_an_everyday_file_takes_the_short_way():
-    with mock.patch.object(csv_layout, "_choose", side_effect=AssertionError):
+    with mock.patch.object(csv_layout, "choose", side_effect=AssertionError):
         rows = text_csv('"id";note\r\n1;"a;\r\nb"\r\n2;1,5').to_list()
     assert rows == [{"id": "1", "note": "a;\r\nb"}, {"id": "2", "note": "1,5"}]

@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 import fanfold as ff
-from tests.support import text_csv
+from tests.support import outcome, text_csv
 
 TABLE = "day,amount,text\n2024-01-01,5,rent\n2024-01-02,7,food\n"
 
@@ -36,6 +36,8 @@ def saved(request):
         "Account,Main\nPeriod,March\n\n",
         "Sales,,2024-03-01\n,,\n",
         "Account:,Main,EUR\n\n",
+        "Account:,Main\n",
+        "Period,March,\n",
         "Statement\nAccount,Main,\nOwner,Ann,\n,,\n",
     ],
 )
@@ -50,6 +52,39 @@ def test_lines_above_the_header_never_become_it(saved, above):
 def test_a_centred_title_never_becomes_the_header(above):
     with pytest.raises(ff.SourceError, match="set skip="):
         text_csv(above + TABLE).go()
+
+
+@pytest.mark.parametrize(
+    ("text", "separator", "skip"),
+    [
+        ("Sales, by region\ncity;name\nOslo;Roy, Bo\n", ";", 1),
+        ("From;2024-01-01\n\nnote;city;total, EUR\nlate, but whole;Oslo;7.25\n", ";", 2),
+        ("Sales\nAccount:;12345\nday;path;id\n2023-12-01;a;1\n", ";", 2),
+        ('Sales\nAccount:, 12345\npath, name, id\na, "Lee, Ann", 1\n', ", ", 2),
+        ("Sales, by region\ntotal, EUR|city\n7.25|Rome\n", "|", 1),
+        ("note\n\nyes; twice\n", ",", 0),
+        ("Sales,\nname,city,\nAnn,Oslo,\n", ",", 1),
+        ("Sales,,\nFrom,2024-01-01,\nname,city,note\nAnn,Oslo,x\n", ",", 2),
+        ("tags\nred;blue\n", ",", 0),
+        ("path\nhome|toys\n", ",", 0),
+    ],
+)
+def test_a_separator_in_a_title_or_in_cells_is_never_taken_silently(text, separator, skip):
+    with pytest.raises(ff.SourceError, match="skip=|separator="):
+        text_csv(text).go()
+    assert text_csv(text, separator=separator, skip=skip).go().read == 1
+
+
+def test_a_padded_title_shows_the_separator():
+    [row] = text_csv("Sales, by region\t\n\t\nnote\ttotal, EUR\nfine\t7,25\n")
+    assert row == {"note": "fine", "total, EUR": "7,25"}
+
+
+def test_a_damaged_row_neither_adds_a_column_nor_hides_the_header():
+    rows = "1,Ann,\nx,x,x,x,x\n" + "2,Bo,\n" * 4
+    assert outcome(text_csv("id,name,\n" + rows))[0][0] == {"id": "1", "name": "Ann"}
+    with pytest.raises(ff.SourceError, match="set skip=1"):
+        text_csv("Account:,Main\nid,name,note\n" + rows).go()
 
 
 def test_the_upper_of_two_header_rows_is_not_taken_alone(saved):
