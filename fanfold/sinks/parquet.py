@@ -19,6 +19,7 @@ from fanfold.sinks.parquet_types import array_of, arrow, common, type_of
 from fanfold.sinks.table import TableWriter
 
 _GROUP_ROWS, _GROUP_BYTES = 100_000, 64 << 20
+_TABLES = 1000
 _SAMPLE = 8 << 20  # bytes of rows, after which the columns and their types seldom change
 
 
@@ -154,26 +155,34 @@ class _Groups:
         self.writer = need("pyarrow.parquet", "parquet").ParquetWriter(
             file, self.schema, compression=compression, write_page_checksum=True
         )
-        self._waiting = arrow().Table.from_batches([], self.schema)
+        self._waiting: list[Any] = []  # tables
+        self._count = self._bytes = 0
 
     def add(self, batch: Batch) -> None:
         self.add_table(arrow().Table.from_arrays(_arrays(batch, self.kinds), schema=self.schema))
 
     def add_table(self, table: Any) -> None:
         self.rows += len(table)
-        self._waiting = arrow().concat_tables([self._waiting, table])
-        while (count := _group_rows(self._waiting)) < len(self._waiting):
-            self._write(count)
+        self._waiting.append(table)
+        self._count, self._bytes = self._count + len(table), self._bytes + table.nbytes
+        if self._count > _GROUP_ROWS or self._bytes > _GROUP_BYTES:
+            self._write(last=False)
+        elif len(self._waiting) >= _TABLES:  # each costs kilobytes, and a batch may be one row
+            self._waiting = [arrow().concat_tables(self._waiting).combine_chunks()]
 
     def finish(self) -> None:
-        if len(self._waiting):
-            self._write(len(self._waiting))
+        if self._waiting:
+            self._write(last=True)
         self.writer.close()
 
-    def _write(self, count: int) -> None:
-        # In one piece, or the pages would end where the batches did.
-        self.writer.write_table(self._waiting.slice(0, count).combine_chunks())
-        self._waiting = self._waiting.slice(count)
+    def _write(self, *, last: bool) -> None:
+        rest = arrow().concat_tables(self._waiting)
+        while (count := _group_rows(rest)) and (last or count < len(rest)):
+            # In one piece, or the pages would end where the batches did.
+            self.writer.write_table(rest.slice(0, count).combine_chunks())
+            rest = rest.slice(count)
+        # Only text ends a group early, so other bytes may be over the limit still.
+        self._waiting, self._count, self._bytes = [rest], len(rest), rest.nbytes % _GROUP_BYTES
 
 
 def _group_rows(table: Any) -> int:

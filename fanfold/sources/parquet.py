@@ -50,6 +50,7 @@ class ParquetSource(Source):
 
     def __init__(self, inputs: Inputs, fields: tuple[str, ...] | None) -> None:
         self._inputs, self._fields, self.name = inputs, fields, inputs.name
+        self.parts = inputs.parts
 
     def schema(self, context: Context) -> Schema:
         return self.open(context).schema
@@ -75,9 +76,9 @@ class ParquetSource(Source):
     ) -> Generator[Block, None, None]:
         for input_ in inputs:
             path, here = _own_path(input_), outposts(context) is None
+            version = _Version(input_.name, path, _stamp(path, here), here) if path else None
             opened = _native(path) if path else seekable(input_, context)
             with opened as raw, undamaged(input_.name, _KIND):
-                version = _Version(input_.name, path, _stamp(raw, here), here) if path else None
                 metadata = footer(raw)
                 own = _names(metadata)
                 names = union([names, own])
@@ -86,13 +87,13 @@ class ParquetSource(Source):
                 shared = version if paths_travel(context) else None
                 for block in _blocks(input_, shared, raw, metadata, shape, context):
                     if version:
-                        version.check(raw)
+                        version.check()
                     yield block
 
 
-def _stamp(file: IO[bytes], here: bool) -> tuple[int, ...]:
+def _stamp(path: Path, here: bool) -> tuple[int, ...]:
     """What tells a file from its successor. Another machine's copy has only its size and second."""
-    status = os.fstat(file.fileno())
+    status = path.stat()
     exact = (status.st_mtime_ns, status.st_ino) if here else (int(status.st_mtime),)
     return (status.st_size, *exact)
 
@@ -108,8 +109,9 @@ class _Version:
     #: So that no later reading gets this one's footer from the cache.
     reading: bytes = field(default_factory=lambda: os.urandom(8))
 
-    def check(self, file: IO[bytes]) -> None:
-        if _stamp(file, self.here) != self.stamp:
+    def check(self) -> None:
+        """Call this after reading."""
+        if _stamp(self.path, self.here) != self.stamp:
             remedy = "" if self.here else ", with the same file on every node"
             raise SourceError(f"{self.name} changed while it was being read. Run again{remedy}.")
 
@@ -119,7 +121,7 @@ class _Version:
             try:
                 yield file
             finally:  # after an error too, which a change would explain
-                self.check(file)
+                self.check()
 
 
 @lru_cache(2)

@@ -72,10 +72,21 @@ def _with_nanoseconds(array: Any, use_polars: bool) -> Column:
     return [text.replace(" ", "T") if fits is False else time for fits, time, text in cells]
 
 
-def int96_column(micro: Any, nano: Any, use_polars: bool) -> Column:
-    """Spark's and Hive's timestamps, as read in both units. Past 2262, `nano` has wrapped round."""
+def int96_column(micro: Any, nano: Any, use_polars: bool, *, signed: bool) -> Column:
+    """Spark's and Hive's timestamps, as read in both units. Past 2262, `nano` has wrapped round.
+
+    With `signed`, a time before 1970 was stored with a negative time of day, and `micro` has it
+    2**64 nanoseconds late.
+    """
     pa, compute = need("pyarrow", "parquet"), need("pyarrow.compute", "parquet")
-    rests = compute.subtract(nano.cast(pa.int64()), compute.multiply(micro.cast(pa.int64()), 1000))
+    micros, nanos = micro.cast(pa.int64()), nano.cast(pa.int64())
+    if signed:
+        late = compute.and_(
+            compute.greater(micros, 2**63 // 1000), compute.less_equal(micros, 2**64 // 1000)
+        )
+        micros = compute.if_else(late, compute.divide(compute.subtract(nanos, 999), 1000), micros)
+        micro = micros.cast(micro.type)
+    rests = compute.subtract(nanos, compute.multiply(micros, 1000))
     if not compute.max(rests).as_py():
         return column_of(micro, use_polars)
     return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import repeat
 from typing import IO, Any, NamedTuple
@@ -11,6 +12,7 @@ from fanfold.engine.errors import need
 from fanfold.sources.parquet_cells import column_of, int96_column, is_text
 
 _INDEX_BYTES = 1.5  # values that take fewer each are a few entries of a dictionary, much repeated
+_SOUND_INT96 = 27  # an Arrow that is known to write times before 1970 as Spark does; 20 does not
 _SHORT, _LITTLE = 128, 1 << 16  # bytes of an entry, or of a whole chunk, that are not looked into
 
 
@@ -41,6 +43,10 @@ class ParquetFile:
 
     def __init__(self, file: IO[bytes], metadata: Any, wanted: Sequence[int]) -> None:
         self._file, self._metadata, self._wanted = file, metadata, wanted
+        old_arrow = re.match(r"parquet-cpp\S* version (\d+)", metadata.created_by or "")
+        self._signed = old_arrow is not None and int(old_arrow[1]) < _SOUND_INT96
+        #: INT96 columns are read in both units, but those inside a list or struct in the first.
+        self._units = ("ns", "us") if self._signed else ("us", "ns")
         reader = self._reader()
         self._fields = list(reader.schema_arrow)
         self._names = [field.name for field in self._fields]
@@ -50,12 +56,12 @@ class ParquetFile:
         int96 = {leaf.path for leaf in metadata.schema if leaf.physical_type == "INT96"}
         self._int96 = [n for n in wanted if self._names[n] in int96]
 
-    def _reader(self, dictionaries: Collection[str] = (), unit: str = "us") -> Any:
+    def _reader(self, dictionaries: Collection[str] = (), unit: int = 0) -> Any:
         return need("pyarrow.parquet", "parquet").ParquetFile(
             self._file,
             metadata=self._metadata,
             read_dictionary=list(dictionaries),
-            coerce_int96_timestamp_unit=unit,
+            coerce_int96_timestamp_unit=self._units[unit],
             page_checksum_verification=True,
             pre_buffer=False,
         )
@@ -98,8 +104,8 @@ class ParquetFile:
             return reader.read_row_groups(groups, self._named(positions), use_threads=False)
 
         table = read(self._reader(texts if use_polars else ()), self._wanted)
-        nano = read(self._reader(unit="ns"), self._int96) if self._int96 else None
-        return self._rows(table, nano, use_polars)
+        again = read(self._reader(unit=1), self._int96) if self._int96 else None
+        return self._rows(table, again, use_polars)
 
     def pieces(self, groups: range, most: int, use_polars: bool) -> Iterator[Rows]:
         """These row groups, at `most` rows at a time."""
@@ -107,20 +113,22 @@ class ParquetFile:
         def read(reader: Any, positions: Sequence[int]) -> Any:
             return reader.iter_batches(most, groups, self._named(positions))
 
-        nanos = read(self._reader(unit="ns"), self._int96) if self._int96 else repeat(None)
-        for batch, nano in zip(read(self._reader(), self._wanted), nanos, strict=False):
-            yield self._rows(batch, nano, use_polars)
+        others = read(self._reader(unit=1), self._int96) if self._int96 else repeat(None)
+        for batch, again in zip(read(self._reader(), self._wanted), others, strict=False):
+            yield self._rows(batch, again, use_polars)
 
     def _named(self, positions: Sequence[int]) -> list[str] | None:
         some = self._by_name and len(positions) < len(self._names)
         return [self._names[n] for n in positions] if some else None
 
-    def _rows(self, table: Any, nano: Any, use_polars: bool) -> Rows:
+    def _rows(self, table: Any, again: Any, use_polars: bool) -> Rows:
         columns = []
         for n in self._wanted:
             key = self._names[n] if self._by_name else n
             if n in self._int96:
-                columns.append(int96_column(table.column(key), nano.column(key), use_polars))
+                read = dict(zip(self._units, (table.column(key), again.column(key)), strict=True))
+                column = int96_column(read["us"], read["ns"], use_polars, signed=self._signed)
+                columns.append(column)
             else:
                 columns.append(column_of(table.column(key), use_polars))
         return Rows(columns, table.num_rows, table.nbytes)

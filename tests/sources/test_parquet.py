@@ -5,6 +5,8 @@ import gc
 import gzip
 import io
 import os
+import re
+import struct
 from decimal import Decimal
 from pathlib import Path
 
@@ -74,12 +76,25 @@ def test_nanoseconds_of_a_time_of_day(read):
 def test_timestamps_as_spark_and_hive_write_them(read):
     times = [dt.datetime(9999, 12, 31), None, dt.datetime(1, 1, 1), dt.datetime(1969, 1, 2, 3)]
     fine = pa.array([-1, 0, 1, None], pa.timestamp("ns"))
-    table = pa.table({"t": times, "in": [[time] for time in times], "fine": fine})
+    inner = [[dt.datetime(2024, 3, 1)], [], None, [None]]
+    table = pa.table({"t": times, "in": inner, "fine": fine})
     pq.write_table(table, "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
     texts = ["1969-12-31T23:59:59.999999999", dt.datetime(1970, 1, 1)]
     texts += ["1970-01-01T00:00:00.000000001", None]
-    rows = [{"t": t, "in": [t], "fine": text} for t, text in zip(times, texts, strict=True)]
-    assert exactly(read()) == exactly(rows)
+    rows = pa.table({"t": times, "in": inner}).to_pylist()
+    rows = [row | {"fine": text} for row, text in zip(rows, texts, strict=True)]
+    assert read() == rows
+
+
+def test_timestamps_before_1970_as_an_old_arrow_wrote_them(read):
+    times = [dt.datetime(1969, 12, 30, 23), dt.datetime(9999, 12, 31)]
+    options = {"compression": "none", "write_statistics": False, "store_schema": False}
+    pq.write_table(pa.table({"t": times}), "a.parquet", flavor="spark", **options)
+    hour, epoch = 3600 * 10**9, 2_440_588
+    sound, signed = (struct.pack("<qi", *at) for at in [(23 * hour, epoch - 2), (-hour, epoch - 1)])
+    data = re.sub(rb"(?<=arrow version )\d\d", b"20", Path("a.parquet").read_bytes())
+    Path("a.parquet").write_bytes(data := data.replace(sound, signed))
+    assert signed in data and [row["t"] for row in read()] == times
 
 
 @pytest.mark.parametrize("group", [7, 1000])
@@ -189,3 +204,15 @@ def test_a_failure_after_the_first_groups_leaves_the_old_file(early):
 def test_a_dict_that_never_has_a_key(early):
     with pytest.raises(ff.SinkError, match="tags holds a dict that is empty in every row"):
         ff.rows([{"tags": {}}]).save("a.parquet").go()
+
+
+def test_row_groups_end_by_their_rows_or_text_at_any_block_size(early, monkeypatch):
+    monkeypatch.setattr("fanfold.sinks.parquet._GROUP_BYTES", 100)
+    monkeypatch.setattr("fanfold.sinks.parquet._TABLES", 2)
+    rows = [{"t": "x" * length} for length in (1, 1, 1, 60, 60, 500, 1, 1)]
+    for size in (1, 2, 9):
+        ff.rows(iter(rows), block_size=size).save(f"{size}.parquet").go()
+    assert len({path.read_bytes() for path in Path().iterdir()}) == 1
+    file = pq.ParquetFile("1.parquet")
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    assert [group.num_rows for group in groups] == [3, 1, 1, 1, 2]
