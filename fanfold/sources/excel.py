@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain, islice
+from operator import iconcat, itemgetter
 from typing import Any
 
 from fanfold.engine.columns import Column, Repeat
@@ -30,7 +32,9 @@ from fanfold.sources.header import (
 from fanfold.sources.inputs import Input, Inputs, seekable
 from fanfold.sources.records import ready
 
-_CELL_BYTES, _MOST_CELLS = 16, 50_000  # in a block
+_CELL_BYTES = 16
+#: In a block. Text is quickest while it stays in the processor's cache, and numbers in bulk.
+_TEXT_CELLS, _OTHER_CELLS, _LEAST_ROWS = 5000, 50_000, 100
 _EXACT = 2**53
 _ERRORS = ("CellError", Uncalculated.__name__, Negative.__name__)
 
@@ -67,10 +71,11 @@ class ExcelSource(Source):
         check_count("skip", skip, 0)
         self._inputs, self._sheet, self._skip, self._password = inputs, sheet, skip, password
         self._header, self._fields, self.name = header, fields, inputs.name
+        self.parts = inputs.parts
 
-    def describe(self) -> About:
+    def _dataset(self, name: str) -> About:
         sheet = "" if self._sheet is None else f"#{self._sheet}"  # two sheets are two tables
-        return super().describe() | {"dataset": self.name + sheet}
+        return super()._dataset(name) | {"dataset": name + sheet}
 
     def schema(self, context: Context) -> Schema:
         rereadable = all(input_.path for input_ in self._inputs.find(context))
@@ -135,10 +140,14 @@ class ExcelSource(Source):
             if table.notes:
                 yield ready(table.name, Parsed([], ()), 0, notes=table.notes)
             context.pace.row_bytes = size = _CELL_BYTES * max(1, len(own))
+            cells = _TEXT_CELLS
             while True:
-                count = max(1, min(context.pace.size, _CELL_BYTES * _MOST_CELLS) // size)
+                most = max(_CELL_BYTES * cells // size, _LEAST_ROWS)
+                count = max(1, min(context.pace.size // size, most))
                 if not (rows := list(islice(table.rows, count))):
                     break
+                texts = list(map(type, rows[0][1])).count(str)
+                cells = _TEXT_CELLS if 2 * texts >= len(own) else _OTHER_CELLS
                 yield ready(table.name, _parsed(rows, at), size * len(rows))
 
 
@@ -196,12 +205,13 @@ def _joined(row: list[Any], separator: str) -> str:
 
 def _parsed(rows: list[Numbered], at: dict[str, int | None]) -> Parsed:
     """A row with an error in a wanted cell fails."""
-    lines, cells = zip(*rows, strict=True)
-    columns = list(zip(*cells, strict=True))
+    lines, cells = (list(map(itemgetter(n), rows)) for n in (0, 1))
+    flat: list[Any] = reduce(iconcat, cells, [])
+    width = len(cells[0])  # that of every row
     data: dict[str, Column] = {}
     errors: dict[int, str] = {}
     for name, n in at.items():
-        column = Repeat(None, len(rows)) if n is None or n >= len(columns) else columns[n]
+        column = Repeat(None, len(rows)) if n is None or n >= width else flat[n::width]
         kinds = set(map(type, column))
         data[name] = _whole(column) if float in kinds else column
         if any(kind.__name__ in _ERRORS for kind in kinds):
