@@ -164,10 +164,10 @@ def contest(name, library, job, large, *, read=None, write=".csv", first=ours):
 
 
 CONTESTS = [
-    contest("read excel", "calamine", calamine, 30_000, read=".xlsx"),
+    contest("read excel", "calamine", calamine, 200_000, read=".xlsx"),
     contest("write excel", "xlsxwriter", xlsxwriter, 30_000, write=".xlsx"),
-    contest("read parquet", "pyarrow", from_parquet, 1_000_000, read=".parquet"),
-    contest("write parquet", "pyarrow", to_parquet, 1_000_000, write=".parquet"),
+    contest("read parquet", "pyarrow", from_parquet, 2_000_000, read=".parquet"),
+    contest("write parquet", "pyarrow", to_parquet, 2_000_000, write=".parquet"),
     contest("read json", "json", from_json, 200_000, read=".json"),
     contest("read jsonl", "msgspec", from_jsonl, 200_000, read=".jsonl"),
     contest("write jsonl", "msgspec", to_jsonl, 200_000, write=".jsonl"),

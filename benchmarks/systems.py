@@ -338,13 +338,13 @@ _ALL = [
     contest("sqlite query", query, "sqlalchemy", query_directly, large=500_000),
     contest("postgresql load", load, "psycopg", load_directly, large=10**6, pandas=load_by_pandas),
     contest("postgresql query", query, "sqlalchemy", query_directly, large=500_000),
-    contest("http download", download, "httpx", download_directly),
+    contest("http download", download, "httpx", download_directly, large=2_000_000),
     contest("http pages", pages, "httpx", pages_directly),
     contest("sftp download", download, "paramiko", download_directly),
     contest("sftp upload", upload, "paramiko", upload_directly),
     contest("s3 download", download, "s3fs", download_directly),
     contest("s3 upload", upload, "s3fs", upload_directly),
     contest("pgp encrypt", encrypt, "gpg", encrypt_directly, same=same_plain_text),
-    contest("pgp decrypt", decrypt, "gpg", decrypt_directly),
+    contest("pgp decrypt", decrypt, "gpg", decrypt_directly, large=2_000_000),
 ]
 CONTESTS = [each for each in _ALL if installed(each.name.split()[0])]
