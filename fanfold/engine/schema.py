@@ -28,8 +28,16 @@ def fit(name: str, names: tuple[str, ...]) -> str:
     """
     if name in names:
         return name
-    matches = [other for other in names if fold(other) == fold(name)]
+    matches = _folded(names).get(fold(name), ())
     return matches[0] if len(matches) == 1 else name
+
+
+@lru_cache(maxsize=16)
+def _folded(names: tuple[str, ...]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name in names:
+        found.setdefault(fold(name), []).append(name)
+    return found
 
 
 def suggest(name: object, names: Iterable[str]) -> str:

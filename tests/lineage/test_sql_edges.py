@@ -148,3 +148,13 @@ def test_integers_that_a_float_would_round():
 def test_every_kind_of_space(rows, step):
     spaces = "".join(filter(str.isspace, map(chr, range(0x3001))))
     same(step(rows.set_field("w", f"{spaces}\u200b a\n\ufeff{spaces}")))
+
+
+def test_each_file_of_a_list_is_an_input():
+    both = ff.csv(["a.csv", ["b.csv"]]).as_int("n").select("n")
+    dataflow = both.dataflow()
+    assert dataflow.flows[0].inputs == ["a.csv", "b.csv"]
+    assert [one["input"] for one in dataflow.columns["result"]["n"]["from"]] == ["a.csv", "b.csv"]
+    same(both)
+    same(A.intersect(ff.csv(["r.csv", "r.csv"]), "id"))
+    same(ff.csv(["a.csv", "b.csv"]).branch(lambda p: p.save("side.csv")).select("n"))
