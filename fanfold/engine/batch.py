@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import ABSENT, Column, Repeat, Selection
 from fanfold.engine.decimals import Decimals
+from fanfold.engine.deferred import Late
 from fanfold.engine.dicts import dicts
 from fanfold.engine.lazy import pl
 from fanfold.engine.schema import fit
@@ -91,7 +92,9 @@ class Batch:
     def on_polars(self) -> bool:
         """Whether any column is a series, so that kernels pay."""
         columns = (self._columns or {}).values()
-        return any(cols.is_series(column) or isinstance(column, Decimals) for column in columns)
+        return any(
+            cols.is_series(column) or isinstance(column, Decimals | Late) for column in columns
+        )
 
     def rows(self) -> list[Row]:
         """The rows as new dicts, which the caller may keep and change."""
@@ -108,7 +111,8 @@ class Batch:
         """The column that `name` fits, or with `exact` is, with ABSENT for rows that lack it."""
         if (columns := self.columns) is not None:
             key = name if exact or name in columns else fit(name, tuple(columns))
-            return columns.get(key, Repeat(ABSENT, len(self)))
+            column = columns.get(key, Repeat(ABSENT, len(self)))
+            return column.made() if isinstance(column, Late) else column
         if exact:
             return [row.get(name, ABSENT) for row in self._rows or []]
         return [

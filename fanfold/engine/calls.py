@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from fanfold.engine.access import Access, access_of
 from fanfold.engine.batch import Row
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import brief
 from fanfold.engine.rejections import Category, Reject
 from fanfold.engine.schema import About, Schema
@@ -85,6 +86,11 @@ class RowCall(Step):
             return f"row by row, with every column: {self.hindrance}"
         keys = access.reads | access.writes
         return f"row by row, with only {', '.join(keys) or 'its result'}: {self.hindrance}"
+
+    def use(self) -> Use | None:
+        if (access := self.helped or self.access) is None:
+            return None
+        return Use(None if access.reads_all else [*access.reads], [*access.writes, self.target])
 
     def describe(self, schema: Schema) -> About:
         from fanfold.engine.describe_call import row_call

@@ -10,6 +10,7 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 from fanfold.engine.decimals import Decimals
+from fanfold.engine.deferred import Late
 from fanfold.engine.lazy import pl
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ def is_series(column: object) -> TypeGuard[polars.Series]:
 
 def values(column: Column, span: range | None = None) -> Sequence[Any]:
     """The column, or these neighbouring rows of it, as Python objects."""
+    if isinstance(column, Late):
+        return values(column.made(), span)
     if is_series(column):
         return (column if span is None else column.slice(span.start, len(span))).to_list()
     part: Any = column if span is None else column[span.start : span.stop]
@@ -69,6 +72,8 @@ def exact_series(column: Column) -> polars.Series | None:
         return column
     if isinstance(column, Decimals):
         return None
+    if isinstance(column, Late):
+        return exact_series(column.made())
     if isinstance(column, range):
         return pl.int_range(column.start, column.stop, column.step, eager=True)
     if isinstance(column, Repeat):
@@ -129,6 +134,8 @@ class Selection:
         """The chosen rows of a column."""
         if isinstance(column, Repeat):
             return Repeat(column.value, self.length)
+        if isinstance(column, Late):
+            return column.chosen(self)
         if isinstance(column, Decimals):
             return Decimals(to_series(self.of(column.texts)))
         if isinstance(column, range) and self._series is not None:

@@ -9,11 +9,12 @@ the producer thread of the pool after them. Portable steps move into a neighbour
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import TYPE_CHECKING
 
 from fanfold.engine.chain import Chain, bind
 from fanfold.engine.context import Context, Seat
+from fanfold.engine.demand import Use, demand_of
 from fanfold.engine.errors import SourceError, Stopped, UsageError, blame
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.plan import Plan, Spread, expand, steps_of
@@ -129,8 +130,19 @@ class Flow:
         self._stages.append(stage)
         return schema
 
+    def _uses(self) -> Iterator[tuple[Use | None, bool]]:
+        """What each step does with the columns, and whether it runs in another process."""
+        for steps, pool in zip_longest(self._stages, self.pools):
+            yield from ((step.use(), False) for step in steps)
+            if pool and pool.spec.by:
+                yield None, False  # rows are dealt out, and merged again
+            elif pool:
+                yield from ((use, pool.spec.executor != "thread") for use in pool.uses)
+
     def open(self, foresee: Callable[[Ledger], int | None] | None = None) -> Iterator[Parcel]:
         """Open every step and sink. Reading starts when the result is first pulled."""
+        handled = bool(self._context.wanted.categories)
+        self._blocks.demand = demand_of(self._uses(), handled=handled)
         stream: Stream = self._blocks
         for pool, steps, after in zip(self.pools, self._stages, self._stages[1:], strict=False):
             if steps or pool.spec.by:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from fanfold.engine.context import Entry, Seat, Settings
+    from fanfold.engine.demand import Use
     from fanfold.engine.errors import Error
     from fanfold.engine.ledger import Parcel, Wanted
     from fanfold.engine.plan import Factory, Handler
@@ -47,6 +48,7 @@ class Bound:
     outputs: set[Path]
     per_row: bool
     least_rows: int
+    uses: list[Use | None]
     common: dict[Any, Any] = field(default_factory=dict)
     inputs: set[Path] = field(default_factory=set)
 

@@ -137,6 +137,8 @@ class Pool:
         self._by = tuple(schema.find(name, "spread(by=)") for name in self.spec.by)
         self._send(0, Bind(head, tail, schema, dict(context.entries)))
         answers: list[Bound] = [self._queues.take(0)]
+        #: What the workers' steps do with the columns.
+        self.uses = answers[0].uses
         self._shares = bool(answers[0].common)
         for index in range(1, self.count):
             self._send(index, Bind(head, tail, schema, dict(context.entries), answers[0].common))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from fanfold.engine.batch import Batch
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import SourceError, Stopped, blame
 from fanfold.engine.ledger import Parcel
 from fanfold.engine.partition import Untied, workers_of
@@ -34,6 +35,7 @@ class Blocks:
     """A source's blocks, with their records numbered."""
 
     idle = True
+    demand: Use | None = None
 
     def __init__(self, reading: Reading, name: str, step: str, context: Context) -> None:
         self._reading, self._name, self._step, self._context = reading, name, step, context
@@ -49,7 +51,7 @@ class Blocks:
                 block = next(self._reading.blocks, None)
             if block is None:
                 return
-            block.step, block.first_order = self._step, order
+            block.step, block.first_order, block.demand = self._step, order, self.demand
             order += block.span
             yield block
             del block

@@ -9,6 +9,7 @@ from typing import Any
 
 from fanfold.engine.batch import EMPTY, Batch, Row
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import SinkError, blame, summary
 from fanfold.engine.ledger import Ledger, Parcel, Tally, upto
 from fanfold.engine.schema import About, Schema
@@ -77,6 +78,11 @@ class Save(Step):
 
     def how(self) -> str:
         return "row by row" if self.per_row else "by batch"
+
+    def use(self) -> Use | None:
+        separators = {destination.copies for destination in self.destinations}
+        copies = separators.pop()
+        return Use((), copies=copies) if copies and not separators else None
 
     def describe(self, schema: Schema) -> About:
         return {

@@ -74,6 +74,7 @@ class Destination(ABC):
 
     name: str  #: what it writes, with no secret in it
     per_row = False  #: whether it calls user code for each row
+    copies: str | None = None  #: the separator of the `Stretch`es that it can copy
 
     @abstractmethod
     def writer(self, schema: Schema, context: Context) -> Writer:

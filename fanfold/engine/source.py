@@ -11,6 +11,7 @@ from typing import NamedTuple
 from fanfold.engine.batch import Batch, Origin, Row
 from fanfold.engine.columns import Column, Repeat, values
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import About, Schema
@@ -42,7 +43,8 @@ class Block(ABC):
     weight: int  #: about how many bytes it holds
     consumed: int = 0  #: how many bytes of the reading's `size` it stands for
     notes: Sequence[str] = ()  #: for the stats
-    step: str = field(default="", init=False)  # these two are the engine's
+    step: str = field(default="", init=False)  # these three are the engine's
+    demand: Use | None = field(default=None, init=False)
     first_order: int = field(default=0, init=False)
 
     @abstractmethod
@@ -106,6 +108,7 @@ class Source(ABC):
 
     kind: str  #: its name as the first step in the stats, such as "csv"
     name: str  #: what it reads, with no secret in it
+    parts: tuple[str, ...] = ()  #: the name of each, if it reads a list of files
 
     @abstractmethod
     def open(self, context: Context) -> Reading:
@@ -120,4 +123,8 @@ class Source(ABC):
 
     def describe(self) -> About:
         """What it reads, for the dataflow. A `local` dataset exists only in this program."""
-        return {"dataset": self.name, "local": self.kind == "rows" or self.name == "open file"}
+        about, *parts = map(self._dataset, (self.name, *self.parts))
+        return about | {"parts": parts or None}
+
+    def _dataset(self, name: str) -> About:
+        return {"dataset": name, "local": self.kind == "rows" or name == "open file"}

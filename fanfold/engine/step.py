@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold.engine.batch import Batch
 from fanfold.engine.columns import ABSENT, Column, is_series
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import UsageError
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.schema import About, Schema
@@ -47,6 +48,10 @@ class Step:
     def how(self) -> str:
         """How the bound step runs, for `explain`."""
         return "on columns"
+
+    def use(self) -> Use | None:
+        """What the bound step does with its input's columns. None if it may do anything."""
+        return None
 
     def describe(self, schema: Schema) -> About:
         """What the bound step does to rows of this schema: see `engine.describe`.

@@ -122,6 +122,7 @@ class _Worker:
                 context.outputs,
                 per_row,
                 context.pace.least_rows,
+                [step.use() for step in (*order.head, *steps)],
                 dict(context.common),
                 set(context.inputs),
             )

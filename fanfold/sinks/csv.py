@@ -44,6 +44,7 @@ class Csv(FileSink):
             )
         names = None if columns is None else check_names("columns=", [columns])
         self._encoder, self.bom = CsvEncoder(separator, names, spreadsheet_safe), bom
+        self.copies = None if spreadsheet_safe or names else separator
 
     def describe(self) -> list[About]:
         (about,), chosen = super().describe(), self._encoder.columns

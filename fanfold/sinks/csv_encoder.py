@@ -13,6 +13,7 @@ from fanfold.engine.bulk import Bulk
 from fanfold.engine.columns import Column
 from fanfold.engine.decimals import Decimals
 from fanfold.engine.lazy import pl
+from fanfold.engine.stretch import Stretch, gathered
 from fanfold.sinks.output import each_row_blamed
 from fanfold.sinks.text import cell_text
 
@@ -87,19 +88,29 @@ class CsvEncoder:
         ).encode()
 
     def _with_polars(self, columns: list[Column]) -> bytes:
-        frame = pl.DataFrame({str(n): self._series(column) for n, column in enumerate(columns)})
-        # Polars writes "" for empty text, and nothing for null.
-        texts = (column for column in frame.iter_columns() if column.dtype == pl.String)
-        gaps = [pl.col(column.name) for column in texts if (column == "").any()]
+        parts = gathered(columns, "" if self.spreadsheet_safe else self.separator)
+        copying = any(isinstance(part, Stretch) for part in parts)
+        spelt = self._quoted if copying else _without_empty_text
+        series = [p.texts if isinstance(p, Stretch) else spelt(self._series(p)) for p in parts]
         pieces = _Pieces()
-        frame.lazy().with_columns(pl.when(gap != "").then(gap) for gap in gaps).sink_csv(
+        pl.LazyFrame({str(number): each for number, each in enumerate(series)}).sink_csv(
             pieces,  # type: ignore[call-overload]
             include_header=False,
             separator=self.separator,
+            quote_style="never" if copying else "necessary",
             datetime_format=_SECONDS,
             optimizations=pl.QueryOptFlags.none(),
         )
         return b"".join(pieces)
+
+    def _quoted(self, series: polars.Series) -> polars.Series:
+        """A column with quotes around the cells that need them."""
+        signs = f'"\r\n{self.separator}'
+        if series.dtype != pl.String or not any(map(series.str.join().item().__contains__, signs)):
+            return series
+        needy = series.str.contains_any([*signs]).arg_true()
+        quoted = '"' + series[needy].str.replace_all('"', '""', literal=True) + '"'
+        return series.clone().scatter(needy, quoted)
 
     def _series(self, column: Column) -> polars.Series:
         if isinstance(column, Decimals):
@@ -137,6 +148,13 @@ class _Pieces(list[bytes]):
 
     def flush(self) -> None:
         pass
+
+
+def _without_empty_text(series: polars.Series) -> polars.Series:
+    """Polars writes "" for empty text, and nothing for null."""
+    if series.dtype == pl.String and (empty := series == "").any():
+        return series.set(empty, None)
+    return series
 
 
 def _absent_as_none(column: Column) -> Column:

@@ -8,9 +8,10 @@ from fanfold.engine.bulk import Bulk
 from fanfold.engine.columns import Column, Repeat, packed
 from fanfold.engine.rejections import Category, Reject, invalid
 from fanfold.engine.source import Block, Parsed, Problem
-from fanfold.sources import csv_kernel
+from fanfold.sources.csv_kernel import Text, can_parse
 from fanfold.sources.csv_layout import UNDECODED, Layout
 from fanfold.sources.csv_records import records
+from fanfold.sources.csv_sparing import spared
 
 _BARE = Reject("the line has only separators", Category.IGNORE_ROW)
 
@@ -39,12 +40,15 @@ class CsvBlock(Block):
     def parse(self) -> Parsed:
         layout = self.rules.layout
         width = len(layout.names)
-        if self.use_polars:
-            found = csv_kernel.parse(
-                self.data.data, layout.dialect, width + layout.spare, self.line, self.span
-            )
-            if found and all((column == "").all() for column in found[0][width:]):
-                return self._parsed([*found[0]], found[1], [])
+        if self.use_polars and can_parse(self.data.data, layout.dialect):
+            text = Text(self.data.data, layout.dialect, width + layout.spare, self.line, self.span)
+            demand = None if layout.spare else self.demand
+            if demand and (some := spared(text, demand, self.rules.fields)):
+                return self._parsed(*some, [])
+            if found := text.all_cells():
+                columns = list(found.columns.values())
+                if all((column == "").all() for column in columns[width:]):
+                    return self._parsed([*columns], found.lines, [])
         return self._parse_plainly()
 
     def _parsed(self, cells: list[Column], lines: Column, problems: list[Problem]) -> Parsed:

@@ -9,6 +9,7 @@ from fanfold.engine.batch import Batch
 from fanfold.engine.cells import Guess, map_cells
 from fanfold.engine.columns import Column, packed
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import brief
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
@@ -59,6 +60,9 @@ class CellStep(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.names = tuple(dict.fromkeys(schema.find(name, self.name) for name in self.names))
         return schema
+
+    def use(self) -> Use | None:
+        return Use((), self.names) if self.names else None
 
     def describe(self, schema: Schema) -> About:
         if not self.names:

@@ -9,6 +9,7 @@ from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
 from fanfold.engine.columns import Column
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import UsageError
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
@@ -57,6 +58,9 @@ class DefaultValues(Step):
         self.defaults = {schema.find(n, self.name): value for n, value in self.defaults.items()}
         return schema.plus(*map(schema.target, self.defaults))
 
+    def use(self) -> Use:
+        return Use((), [*self.defaults])
+
     def describe(self, schema: Schema) -> About:
         filled = {n: ["fill", ["col", n], ["value", v, n]] for n, v in self.defaults.items()}
         return {"op": "set", "values": filled}
@@ -91,6 +95,9 @@ class DefaultsBy(Step):
         }
         return schema.plus(*map(schema.target, self.others))
 
+    def use(self) -> Use:
+        return Use([*self.others.values()], [*self.others])
+
     def describe(self, schema: Schema) -> About:
         filled: dict[str, Any] = {}
         for name, other in self.others.items():
@@ -117,6 +124,9 @@ class Require(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.names = tuple(schema.find(name, self.name) for name in self.names)
         return schema
+
+    def use(self) -> Use:
+        return Use(self.names)
 
     def describe(self, schema: Schema) -> About:
         return {"op": "set", "keep": ["and", *(["filled", ["col", n]] for n in self.names)]}

@@ -10,6 +10,7 @@ from fanfold.engine.batch import Batch, Row
 from fanfold.engine.calls import RowCall
 from fanfold.engine.columns import Repeat, is_plain
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import ScriptError, UsageError, blame, brief
 from fanfold.engine.ledger import Ledger
 from fanfold.engine.schema import About, Schema, fit
@@ -32,6 +33,9 @@ class SetField(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.target = schema.target(self.target)
         return schema.plus(self.target)
+
+    def use(self) -> Use:
+        return Use((), [self.target])
 
     def describe(self, schema: Schema) -> About:
         return {"op": "set", "values": {self.target: ["value", self.value, self.target]}}
@@ -114,6 +118,9 @@ class Select(_Rekey):
         found = super().bind(schema, context)
         return Schema(tuple(map(schema.target, self.names)), open=False) if schema.open else found
 
+    def use(self) -> Use:
+        return Use(self.names, drops=True)
+
     def describe(self, schema: Schema) -> About:
         return {"op": "select", "columns": self.names}
 
@@ -124,6 +131,9 @@ class RemoveField(_Rekey):
     def __init__(self, names: Iterable[object]) -> None:
         self.names = check_names("remove_field", names)
         self.label = label("remove_field", self.names)
+
+    def use(self) -> Use:
+        return Use((), self.names)
 
     def describe(self, schema: Schema) -> About:
         return {"op": "remove", "columns": self.names}

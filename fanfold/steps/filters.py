@@ -13,6 +13,7 @@ from fanfold.engine.batch import Batch, Row
 from fanfold.engine.calls import FILTERED, RowCall
 from fanfold.engine.cells import Guess, map_cells
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import UsageError
 from fanfold.engine.lazy import pl
 from fanfold.engine.ledger import Ledger
@@ -125,6 +126,9 @@ class _ValueFilter(Step):
     def bind(self, schema: Schema, context: Context) -> Schema:
         self.names = [schema.find(test.column, self.name) for test in self.tests]
         return schema
+
+    def use(self) -> Use:
+        return Use(self.names)
 
     def describe(self, schema: Schema) -> About:
         return {"op": "set", "keep": ["and", *map(_Match.expression, self.tests, self.names)]}

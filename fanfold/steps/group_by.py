@@ -11,6 +11,7 @@ from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch, Origin
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
+from fanfold.engine.demand import Use
 from fanfold.engine.errors import UsageError, brief
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Reject
@@ -59,6 +60,9 @@ class GroupBy(Step):
 
     def how(self) -> str:
         return "on columns" if self.aggregates else "row by row, with every column"
+
+    def use(self) -> Use | None:
+        return Use(tuple(self._inputs.values()), drops=True) if self.aggregates else None
 
     def describe(self, schema: Schema) -> About:
         values: dict[str, Any] = {

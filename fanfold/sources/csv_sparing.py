@@ -1,0 +1,137 @@
+"""Parses only the cells of a block that a run needs, and leaves the others for later."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
+from itertools import accumulate, groupby
+from typing import TYPE_CHECKING
+
+from fanfold.engine.columns import Column, to_series
+from fanfold.engine.deferred import Deferred
+from fanfold.engine.demand import Use
+from fanfold.engine.lazy import pl
+from fanfold.engine.stretch import Spelt, Stretch
+from fanfold.sources.csv_kernel import Cells, Text, read
+from fanfold.sources.csv_records import Dialect
+from fanfold.sources.stream import count_byte
+
+if TYPE_CHECKING:
+    import polars
+
+# Costs, in cells that are parsed or written.
+_MARKING = 4  # of `Text.some_cells`
+_CUTTING = 20  # of finding the records in the bytes
+_STRETCH = 2  # of taking one stretch from them, and writing it
+
+
+def spared(
+    text: Text, demand: Use, fields: Mapping[str, int | None]
+) -> tuple[list[Column], Column] | None:
+    """Every column and each row's line, if the block is well formed and there is work to spare."""
+
+    def positions(names: Collection[str] | None) -> set[int]:
+        found = range(text.width) if names is None else map(fields.get, names)
+        return {position for position in found if position is not None}
+
+    reads = positions(demand.reads)
+    if demand.drops:
+        return _projected(text, reads)
+    if demand.copies != text.dialect.separator or [*fields.values()] != [*range(text.width)]:
+        return None
+    return _copied(text, reads, positions(demand.changes))
+
+
+def _projected(text: Text, reads: set[int]) -> tuple[list[Column], Column] | None:
+    if len(reads) + _MARKING >= text.width or (found := text.some_cells(reads)) is None:
+        return None
+    whole = cache(partial(read, text.data, text.dialect, text.width))
+    later = [partial(lambda at: whole().to_series(at), at) for at in range(text.width)]
+    columns: list[Column] = [Deferred(make, len(found.lines)) for make in later]
+    return [found.columns.get(at, column) for at, column in enumerate(columns)], found.lines
+
+
+def _copied(text: Text, reads: set[int], changes: set[int]) -> tuple[list[Column], Column] | None:
+    """The cells that no step changes are kept as stretches of the block's own text."""
+    runs = [
+        [*run] for changed, run in groupby(range(text.width), changes.__contains__) if not changed
+    ]
+    runs = [run for run in runs if len(run) > 1]
+    # A stretch's edges are found by the lengths of the cells before them, or by the record's end.
+    reach = max((run[0] if run[-1] + 1 == text.width else run[-1] + 1 for run in runs), default=0)
+    copied = {at for run in runs for at in run}
+    parsed = reads.union(range(reach), set(range(text.width)) - copied)
+    skipped = max(0, text.width - len(parsed) - _MARKING)
+    if len(copied) + skipped <= _CUTTING + _STRETCH * len(runs) or not _as_written(text):
+        return None
+    found = text.some_cells(parsed) if skipped else text.all_cells()
+    if found is None or (pieces := _cut(text, found, runs, reach)) is None:
+        return None
+    columns: dict[int, Column] = {**found.columns}
+    for run, texts in zip(runs, pieces, strict=True):
+        known = {n: found.columns[at] for n, at in enumerate(run) if at in reads}
+        split = partial(_split, text.dialect, len(run))
+        stretch = Stretch(texts, text.dialect.separator, len(run), known, split)
+        columns.update((at, Spelt(stretch, n)) for n, at in enumerate(run))
+    return [columns[at] for at in range(text.width)], found.lines
+
+
+def _as_written(text: Text) -> bool:
+    """Whether only the cells that need quotes have them, and few run over several lines."""
+    if text.dialect.quote != '"' or text.quoted is None:
+        return False
+    cells = b"\0".join(text.quoted)
+    others = bytes(set(range(1, 256)).difference(b'"\r\n', text.dialect.separator.encode()))
+    return b'\0""\0' not in b"\0%b\0" % cells.translate(None, others) and (
+        2 * cells.count(b"\n") < text.span
+    )
+
+
+def _cut(text: Text, found: Cells, runs: list[list[int]], reach: int) -> list[polars.Series] | None:
+    """The text of each run of cells. None if it isn't UTF-8, or the line ends differ."""
+    data, end, quoted = text.data, text.line_end, text.quoted or []
+    if b"\r" in data:
+        returns = count_byte(data, b"\r") - b"".join(quoted).count(b"\r")
+        if returns != len(found.lines) * (len(end) - 1):
+            return None
+    offsets = pl.Series([*accumulate(map(len, io.BytesIO(data)), initial=0)], dtype=pl.Int64)
+    if len(found.lines) != text.span:
+        offsets = offsets[to_series(found.lines) - text.first].append(offsets[-1:])
+    before = [found.columns[at] for at in range(reach)]
+    frame = pl.DataFrame([*before, offsets[:-1].alias("start"), offsets[1:].alias("stop")])
+    block, start = pl.lit(pl.Series([data])), pl.col("start")
+
+    def cut(size: Callable[[polars.Expr], polars.Expr]) -> list[polars.Series]:
+        """The runs, after whether a quote stands before `reach`."""
+
+        def edge(position: int) -> polars.Expr:
+            if position == text.width:
+                return pl.col("stop") - len(end) + 1
+            sizes = (size(pl.col(str(at))) for at in range(position))
+            return pl.sum_horizontal(start, *sizes) + position
+
+        marks = sorted({reach}.union(*((run[0], run[-1] + 1) for run in runs)))
+        edges = frame.select(start, *(edge(at).alias(str(at)) for at in marks))
+        spans = [(pl.col(str(run[0])), pl.col(str(run[-1] + 1)) - 1) for run in runs]
+        head = block.bin.slice(start, pl.col(str(reach)) - start)
+        parts = [block.bin.slice(a, b - a).cast(pl.String, strict=False) for a, b in spans]
+        parts.insert(0, head.bin.contains(b'"') if quoted else start < 0)
+        named = (part.alias(str(number)) for number, part in enumerate(parts))
+        return edges.select(named).get_columns()
+
+    doubt, *pieces = cut(lambda cell: cell.str.len_bytes())
+    if doubt.any():
+        _, *pieces = cut(partial(_spelt_size, text.dialect.separator))
+    return None if any(piece.has_nulls() for piece in pieces) else pieces
+
+
+def _spelt_size(separator: str, cell: polars.Expr) -> polars.Expr:
+    quoted = cell.str.contains_any(['"', "\r", "\n", separator])
+    return cell.str.len_bytes() + cell.str.count_matches('"', literal=True) + 2 * quoted
+
+
+def _split(dialect: Dialect, width: int, texts: polars.Series) -> list[Column]:
+    """Each record gets a first cell of ours, as Polars takes some first bytes for a signature."""
+    data = ("-" + dialect.separator + texts + "\n").str.join().item().encode()
+    return [*read(data, dialect, width + 1).get_columns()[1:]]
