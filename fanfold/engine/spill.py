@@ -9,6 +9,7 @@ from typing import IO, Any, Generic, TypeVar
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
+from fanfold.engine.bulk import write_in_slices
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import Error, UsageError, WorkerError, summary
@@ -36,7 +37,7 @@ class Spool(Generic[T]):
         with self._explained():
             parts = dumps(item)
             self._file = file = self._file or self._open()
-            self._places.append((file.tell(), [file.write(part) for part in parts]))
+            self._places.append((file.tell(), [write_in_slices(file, part) for part in parts]))
             file.flush()
 
     def count(self) -> int:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from fanfold.engine.batch import Batch, Row
+from fanfold.engine.bulk import write_in_slices
 from fanfold.engine.compression import extensions, through
 from fanfold.engine.context import Context, Seat
 from fanfold.engine.errors import SinkError, UsageError
@@ -23,7 +24,6 @@ from fanfold.engine.staging import StagedPath
 from fanfold.remote.urls import Outbox, filename, is_url, shown
 
 Target: TypeAlias = "str | os.PathLike[str] | IO[bytes] | IO[str]"
-_SLICE = 256 << 10
 
 
 class FileSink(Destination):
@@ -92,13 +92,11 @@ class FileWriter(Writer):
         """Write rows to `self.file`. `self.rows` counts those before them."""
 
     def put_bytes(self, data: bytes) -> None:
-        """Write a block's bytes in slices, which Linux caches in a third of the time."""
+        """Write a block's bytes."""
         if self.streaming:  # the user's own stream may take only bytes
             self.file.write(data)
-            return
-        view = memoryview(data)
-        for start in range(0, len(data), _SLICE):
-            self.file.write(view[start : start + _SLICE])
+        else:
+            write_in_slices(self.file, data)
 
     def end(self) -> None:
         """Write what comes after the rows."""

@@ -65,11 +65,13 @@ def row_keys(columns: Sequence[Column], length: int) -> Sequence[Hashable]:
         chosen = columns if indexes is None else [column.gather(indexes) for column in series]
         return list(map(one_key, zip(*map(key_column, chosen), strict=True)))
 
-    guess = None
-    if len(series) == len(columns):
-        joined = pl.select(pl.concat_str(map(pl.lit, series), separator=_GLUE)).to_series()
-        guess = joined, joined.str.count_matches(_GLUE, literal=True).ne_missing(len(series) - 1)
-    return cols.values(run_guess(guess, plain)[0])
+    return cols.values(run_guess(glued(series) if len(series) == len(columns) else None, plain)[0])
+
+
+def glued(texts: Sequence[polars.Series]) -> tuple[polars.Series, polars.Series]:
+    """`one_key` of each row of these texts, and a mask of the rows for which it may not be."""
+    joined = pl.select(pl.concat_str(map(pl.lit, texts), separator=_GLUE)).to_series()
+    return joined, joined.str.count_matches(_GLUE, literal=True).ne_missing(len(texts) - 1)
 
 
 def one_key(cells: tuple[Any, ...]) -> Hashable:
@@ -79,6 +81,20 @@ def one_key(cells: tuple[Any, ...]) -> Hashable:
         if text.count(_GLUE) == len(cells) - 1:
             return text
     return cells
+
+
+def key_series(columns: Sequence[Column]) -> list[polars.Series] | None:
+    """The keys as series that Polars compares as Python does. It doesn't floats, for NaN."""
+    found = [series for series in map(cols.exact_series, columns) if series is not None]
+    exact = len(found) == len(columns) and not any(series.dtype.is_float() for series in found)
+    return found if exact else None
+
+
+def hashes_of(keys: list[polars.Series]) -> polars.Series:
+    """A hash of each row of `key_series`."""
+    if len(keys) == 1:
+        return keys[0].hash()
+    return pl.DataFrame({str(n): key for n, key in enumerate(keys)}).hash_rows()
 
 
 def empty_as_none(column: Column, *, nan: bool = False) -> Column:

@@ -11,7 +11,7 @@ from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.lazy import pl
 from fanfold.steps.copies import copied_column, may_change
-from fanfold.steps.keys import hashable, key_column
+from fanfold.steps.keys import hashable, hashes_of, key_column, key_series
 
 if TYPE_CHECKING:
     import polars
@@ -104,7 +104,7 @@ class Table:
 
     @cached_property
     def _sorted(self) -> _Sorted | None:
-        series = _key_series(self.keys)
+        series = key_series(self.keys)
         index = None if series is None else _Sorted(series)
         return index if index and index.sound else None
 
@@ -120,7 +120,7 @@ class _Sorted:
         filled = keys[0].is_not_null()
         for key in keys:
             filled &= (key != "").fill_null(False) if key.dtype == pl.String else key.is_not_null()
-        rows = pl.DataFrame({"hash": _hashes(keys)}).with_row_index("row").filter(filled)
+        rows = pl.DataFrame({"hash": hashes_of(keys)}).with_row_index("row").filter(filled)
         rows = rows.sort("hash", maintain_order=True).rechunk()
         firsts = rows.filter(rows["hash"].ne_missing(rows["hash"].shift()))
         self.unique = len(firsts) == len(rows)
@@ -144,7 +144,7 @@ class _Sorted:
 
     def find(self, keys: Sequence[Column]) -> polars.Series | None:
         """As `Table.find`, or None unless the keys have the types of the table's."""
-        series = _key_series(keys)
+        series = key_series(keys)
         if series is None:
             return None
         if any(key.null_count() == len(key) for key in series):
@@ -153,7 +153,7 @@ class _Sorted:
         return self._search(series) if same else None
 
     def _search(self, keys: list[polars.Series]) -> polars.Series:
-        hashes = _hashes(keys)
+        hashes = hashes_of(keys)
         at = self._starts.gather(hashes // self._width)
         for _ in range(_STEPS):
             behind = self._hashes.gather(at) < hashes
@@ -176,16 +176,3 @@ def _whole(column: Column) -> Column:
 def _plain_keys(columns: Sequence[Column]) -> Sequence[Any]:
     cells = list(map(key_column, columns))
     return cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
-
-
-def _key_series(columns: Sequence[Column]) -> list[polars.Series] | None:
-    """The keys as series that Polars compares as Python does. It doesn't floats, for NaN."""
-    found = [series for series in map(cols.exact_series, columns) if series is not None]
-    exact = len(found) == len(columns) and not any(series.dtype.is_float() for series in found)
-    return found if exact else None
-
-
-def _hashes(keys: list[polars.Series]) -> polars.Series:
-    if len(keys) == 1:
-        return keys[0].hash()
-    return pl.DataFrame({str(n): key for n, key in enumerate(keys)}).hash_rows()

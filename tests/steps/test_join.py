@@ -63,7 +63,7 @@ def test_a_join_equals_two_loops(data, how):
 
 
 def test_keys_whose_hashes_are_equal_or_close_are_told_apart(monkeypatch):
-    monkeypatch.setattr(lookup, "_hashes", lambda keys: (keys[0] % 30).cast(pl.UInt64))
+    monkeypatch.setattr(lookup, "hashes_of", lambda keys: (keys[0] % 30).cast(pl.UInt64))
     left = ff.rows(pl.DataFrame({"id": range(90)}))
     for ids in ([0, 1], [0, 30, 40], list(range(25))):
         rows = left.intersect(ff.rows(pl.DataFrame({"id": ids})), "id").to_list()

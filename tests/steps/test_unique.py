@@ -7,6 +7,7 @@ import pytest
 
 import fanfold as ff
 from fanfold.engine import spill
+from fanfold.steps import unique_kernel
 from tests.reference import groups as reference
 from tests.support import exactly, outcome, text_csv
 
@@ -72,3 +73,32 @@ def test_each_run_starts_afresh():
 def test_keep_is_checked():
     with pytest.raises(ff.UsageError, match="first, last"):
         text_csv(TEXT).unique("id", keep="any")
+
+
+@pytest.mark.parametrize("keep", ["first", "last"])
+@pytest.mark.parametrize("names", ["a", "n", "an", "abcd", ""])
+@pytest.mark.parametrize("collide", [False, True])
+def test_many_blocks_on_columns(keep, names, collide, monkeypatch):
+    monkeypatch.setattr(unique_kernel, "ROWS", 100)
+    if collide:  # from about the hundredth key on, some that differ share a hash
+        hashes = unique_kernel.hashes_of
+        monkeypatch.setattr(unique_kernel, "hashes_of", lambda keys: hashes(keys) % 5000)
+    draw = random.Random(1)
+    rows = [
+        {
+            "a": draw.choice([None, "", *[f"key {draw.randrange(300)}"] * 9]),
+            "n": draw.randrange(n // 3 + 1),
+        }
+        for n in range(900)
+    ]
+    rows = [row | {"b": "", "c": "x", "d": str(row["n"] % 3)} for row in rows]
+    for row in rows[:600] if names == "abcd" else ():  # which are then joined, up to the first null
+        row["a"] = row["a"] or ""
+    p = ff.rows(pl.DataFrame(rows), block_size=37).unique(*names, keep=keep)
+    p = p.with_origin(source=None, line="line")
+    assert (
+        outcome(p)[:2]
+        == outcome(ff.rows(rows).unique(*names, keep=keep).with_origin(source=None, line="line"))[
+            :2
+        ]
+    )
