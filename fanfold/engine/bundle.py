@@ -21,8 +21,8 @@ from fanfold.engine.columns import Column, Selection
 from fanfold.engine.lazy import pl
 from fanfold.engine.source import Block, Parsed, Problem
 
-POLARS_PAYS = 16 << 10  #: bytes in a block, once Polars is loaded
 T = TypeVar("T")
+
 _EACH = 512  # bytes that a block takes beside its own
 _SMALL = 1 << 20  # bytes: a larger block is not worth copying
 
@@ -35,7 +35,7 @@ class Lines(Block):
     line: int  #: the first one's number
     rules: Any  #: blocks with equal rules can be joined
     use_polars: bool
-    warm: bool = False  #: whether a larger block would use Polars
+    polars_from: float  #: the bytes from which a block like this would `use_polars`
 
 
 @dataclass(kw_only=True)
@@ -67,7 +67,7 @@ class _Bundle(Block):
         rows, data = 0, self.whole.data.data
         for (line, end), (start, stop) in zip(*map(pairwise, (self.starts, self.offsets))):  # noqa: B905
             own = Bulk(data[start:stop])
-            use_polars = self.whole.use_polars and stop - start >= POLARS_PAYS
+            use_polars = stop - start >= self.whole.polars_from
             part = replace(self.whole, data=own, line=line, span=end - line, use_polars=use_polars)
             parsed = part.parse()
             problems += [p._replace(before=p.before + rows) for p in parsed.problems]
@@ -108,7 +108,7 @@ def _bundle(parts: list[Lines], *, numbered: bool) -> Block:
     texts = [data if (data := p.data.data).endswith(b"\n") else data + b"\n" for p in parts]
     starts = [0, *accumulate(part.span for part in parts)]
     first, data = parts[0], b"".join(texts)
-    use_polars = first.use_polars or (parts[-1].warm and len(data) >= POLARS_PAYS)
+    use_polars = len(data) >= parts[-1].polars_from
     placed = list(zip(parts, starts, strict=False))
     bundle = _Bundle(
         source=first.source,
@@ -172,3 +172,4 @@ def bundled(
     with closing(in_runs(blocks, weigh, room)) as runs:
         for run in runs:
             yield from joined(run, numbered=False)
+            del run

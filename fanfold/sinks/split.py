@@ -106,9 +106,9 @@ class _SplitWriter(Writer):
     def _start(self, number: int, path: str) -> None:
         if not is_url(path):
             try:  # now, not at the commit, when other files have been published
-                (self._folder.path / "names" / path.replace("..", "%").lstrip("/")).mkdir(
-                    parents=True
-                )
+                trial = self._folder.path / "names" / path.replace("..", "%").lstrip("/")
+                trial.parent.mkdir(parents=True, exist_ok=True)
+                trial.touch(exist_ok=False)
             except OSError as error:
                 raise SinkError(
                     f"{path} is too long a name, or differs from another only in a way that this "

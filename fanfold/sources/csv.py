@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
-from fanfold.engine.bundle import POLARS_PAYS, Lines
+from fanfold.engine.bundle import Lines
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, check_choice, check_count
 from fanfold.engine.outposts import outposts
@@ -19,7 +19,7 @@ from fanfold.sources.csv_layout import Hints, Layout, read_layout
 from fanfold.sources.csv_records import boundary
 from fanfold.sources.cut import Cut
 from fanfold.sources.header import check_field_names, own_fields, positions, union
-from fanfold.sources.inputs import Input, Inputs, in_bundles, is_large, polars_pays, total_size
+from fanfold.sources.inputs import Input, Inputs, in_bundles, is_large, polars_from, total_size
 from fanfold.sources.records import ready
 from fanfold.sources.stream import TextStream, check_encoding
 
@@ -38,6 +38,7 @@ class CsvSource(Source):
         self._inputs, self._hints = inputs, hints
         self._ragged, self._block_size = ragged, block_size
         self.name = self._inputs.name
+        self.parts = inputs.parts
         check_choice("ragged", ragged, ("reject", "pad", "truncate"))
         check_count("block_size", block_size)
         check_count("skip", hints.skip, 0)
@@ -103,9 +104,9 @@ class CsvSource(Source):
                     layout = layout if kept else read_layout(stream, self._hints)
                     cuts = map(Cut.of, stream.pieces(size, partial(boundary, layout.dialect)))
                 rules, notes = _rules(layout, names, self._hints, self._ragged), layout.notes
-                warm = polars_pays(POLARS_PAYS, large, size, context)
+                least = polars_from(large, size, context, len(layout.names))
                 alone = number in far or layout.dialect.escape  # which may escape its end
-                make = CsvBlock if alone else partial(_Joinable, warm=warm)
+                make = CsvBlock if alone else partial(_Joinable, polars_from=least)
                 for cut in cuts:
                     yield make(
                         source=input_.name,
@@ -116,7 +117,7 @@ class CsvSource(Source):
                         data=cut.data,
                         line=cut.line,
                         rules=rules,
-                        use_polars=polars_pays(cut.size, large, size, context),
+                        use_polars=cut.size >= least,
                     )
                     notes = ()
                 if notes:

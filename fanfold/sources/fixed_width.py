@@ -14,7 +14,7 @@ from fanfold.engine.rejections import Reject, invalid
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Reading, Source
 from fanfold.sources.csv_layout import skip_line
-from fanfold.sources.inputs import Input, Inputs, is_large, polars_pays, total_size
+from fanfold.sources.inputs import Input, Inputs, is_large, polars_from, total_size
 from fanfold.sources.records import sifted
 from fanfold.sources.stream import TextStream, check_encoding
 
@@ -56,6 +56,7 @@ class FixedWidthSource(Source):
         self._inputs, self._places, self._skip = inputs, places, skip
         self._padding, self._encoding, self._block_size = " " * strip, encoding, block_size
         self.name = inputs.name
+        self.parts = inputs.parts
 
     def schema(self, context: Context) -> Schema:
         return Schema(tuple(self._places), open=False)
@@ -69,6 +70,7 @@ class FixedWidthSource(Source):
     def _blocks(
         self, inputs: list[Input], large: bool, context: Context
     ) -> Generator[Block, None, None]:
+        least = polars_from(large, self._block_size, context, len(self._places))
         for input_ in inputs:
             with TextStream(input_, self._encoding, "strict", context) as stream:
                 for _ in range(self._skip or 0):
@@ -83,7 +85,7 @@ class FixedWidthSource(Source):
                         line=piece.line,
                         places=self._places,
                         padding=self._padding,
-                        use_polars=polars_pays(len(piece.data), large, self._block_size, context),
+                        use_polars=len(piece.data) >= least,
                     )
 
 

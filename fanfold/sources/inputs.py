@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import io
+import math
 import os
 import stat
 import sys
@@ -14,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NoReturn, Protocol, TypeAlias
 
-from fanfold.engine.bundle import POLARS_PAYS, bundled
+from fanfold.engine.bundle import bundled
 from fanfold.engine.compression import compression_of, extensions, is_cut
 from fanfold.engine.context import Context
 from fanfold.engine.errors import Error, SourceError, UsageError, summary
@@ -105,6 +106,11 @@ class Inputs:
         else:
             own = getattr(location, "name", None)
             self.name = name or (own if isinstance(own, str) else "open file")
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The names in a list of files."""
+        return tuple(name for part in self._parts or () for name in part.parts or [part.name])
 
     @property
     def first_name(self) -> str:
@@ -247,10 +253,11 @@ def undamaged(name: str, kind: str) -> Iterator[None]:
         ) from error
 
 
-def polars_pays(size: int, large: bool, block_size: int | None, context: Context) -> bool:
-    """Whether to give a block of `size` bytes to Polars, whose fixed costs are high."""
-    worth = block_size is not None or ((large or context.warm) and size >= POLARS_PAYS)
-    return worth and not context.settings.debug
+def polars_from(large: bool, block_size: int | None, context: Context, width: int = 0) -> float:
+    """The bytes from which to give a block to Polars, which has a high cost for each column."""
+    if context.settings.debug or not (large or context.warm):
+        return math.inf
+    return 0 if block_size is not None else max(16, width) << 10
 
 
 def in_bundles(

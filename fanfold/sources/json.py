@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
@@ -12,14 +13,16 @@ from typing import Any
 import msgspec
 
 from fanfold.engine.bulk import Bulk
-from fanfold.engine.bundle import POLARS_PAYS, Lines
+from fanfold.engine.bundle import Lines
+from fanfold.engine.columns import Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import SourceError, check_count
 from fanfold.engine.rejections import invalid
 from fanfold.engine.schema import Schema
 from fanfold.engine.source import Block, Parsed, Reading, Source
 from fanfold.sources import json_kernel
-from fanfold.sources.inputs import Input, Inputs, in_bundles, is_large, polars_pays, total_size
+from fanfold.sources.header import positions
+from fanfold.sources.inputs import Input, Inputs, in_bundles, is_large, polars_from, total_size
 from fanfold.sources.json_document import ITEMS, Document, Run
 from fanfold.sources.json_records import DEEP, ENCODING, Rules
 from fanfold.sources.records import ready, sifted
@@ -29,12 +32,19 @@ _FIRST_LINE = re.compile(rb"\S[^\r\n]*")
 _OBJECT = msgspec.json.Decoder(dict).decode
 _OBJECTS = msgspec.json.Decoder(list[dict[str, Any]]).decode
 _LARGEST = 128 << 10  # JSON becomes objects of ten times its size, best kept in the cache
+_LEAST_ROWS = 64  # in a block, as each costs something for each key
+
+
+def _narrow(context: Context, row_bytes: int) -> None:
+    """Keep small the blocks whose records become dicts."""
+    context.pace.largest = min(context.pace.largest, max(_LARGEST, _LEAST_ROWS * row_bytes))
 
 
 class _JsonFamily(Source):
     def __init__(self, inputs: Inputs, rules: Rules, encoding: str, block_size: int | None) -> None:
         self._inputs, self._encoding, self._block_size = inputs, encoding, block_size
         self._rules, self.name = rules, inputs.name
+        self.parts = inputs.parts
         check_count("block_size", block_size)
         check_encoding(encoding)
 
@@ -53,6 +63,10 @@ class _LinesBlock(Lines):
     def parse(self) -> Parsed:
         data, rules = self.data.data, self.rules
         if self.use_polars and (columns := json_kernel.parse(data)):
+            if rules.fields:
+                cells, places = [*columns.values()], positions(rules.fields, tuple(columns))
+                blank = Repeat(None, self.span)
+                columns = {name: blank if at is None else cells[at] for name, at in places.items()}
             return Parsed(columns, range(self.line, self.line + self.span))
         lines = data.splitlines()
         if rules.plain:
@@ -136,9 +150,7 @@ class JsonLinesSource(_JsonFamily):
     def open(self, context: Context) -> Reading:
         inputs, size, rules = self._inputs.find(context), self._block_size, self._rules
         large = size is not None or is_large(inputs)
-        columnar = rules.plain and not rules.path
-        if not columnar:
-            context.pace.largest = min(context.pace.largest, _LARGEST)
+        columnar = not (rules.path or rules.include_root or rules.schema)
         blocks = in_bundles(self._blocks(inputs, large, columnar, context), inputs, size, context)
         schema = self.schema(context)
         return Reading(blocks, schema, total_size(inputs), parallel=large and columnar)
@@ -148,14 +160,14 @@ class JsonLinesSource(_JsonFamily):
     ) -> Generator[Block, None, None]:
         for number, input_ in enumerate(inputs):
             with self._stream(input_, context) as stream:
-                if large and columnar and not number:
+                if large and not number:
                     stream.fill(json_kernel.SAMPLE_BYTES)
-                    if json_kernel.table_types(stream.data) is None:
-                        context.pace.largest = min(context.pace.largest, _LARGEST)
-                warm = columnar and polars_pays(POLARS_PAYS, large, self._block_size, context)
-                yield from self._lines(stream, warm)
+                    if not columnar or json_kernel.table_types(stream.data) is None:
+                        _narrow(context, stream.data.find(b"\n") % (len(stream.data) + 1))
+                least = polars_from(large, self._block_size, context) if columnar else math.inf
+                yield from self._lines(stream, least)
 
-    def _lines(self, stream: TextStream, warm: bool) -> Iterator[Block]:
+    def _lines(self, stream: TextStream, least: float) -> Iterator[Block]:
         rules, first = self._rules, not self._rules.path
         for piece in stream.pieces(self._block_size):
             data, line = piece.data, piece.line
@@ -168,8 +180,8 @@ class JsonLinesSource(_JsonFamily):
             if rules.path:
                 yield _DocumentsBlock(span=len(data), **fields)
             else:
-                use_polars = warm and (self._block_size is not None or len(data) >= POLARS_PAYS)
-                yield _LinesBlock(span=piece.lines, use_polars=use_polars, warm=warm, **fields)
+                fields |= {"use_polars": len(data) >= least, "polars_from": least}
+                yield _LinesBlock(span=piece.lines, **fields)
 
 
 class JsonSource(_JsonFamily):
@@ -179,7 +191,6 @@ class JsonSource(_JsonFamily):
 
     def open(self, context: Context) -> Reading:
         inputs = self._inputs.find(context)
-        context.pace.largest = min(context.pace.largest, _LARGEST)
         return Reading(self._blocks(inputs, context), self.schema(context), total_size(inputs))
 
     def _blocks(self, inputs: list[Input], context: Context) -> Generator[Block, None, None]:
@@ -201,6 +212,8 @@ class JsonSource(_JsonFamily):
 
         try:
             for line, value, size in document.records(rules.path, rules.include_root):
+                if first:
+                    _narrow(context, size)
                 if not rules.include_root:
                     document.run_size = self._block_size or context.pace.size
                 if type(value) is Run:

@@ -54,9 +54,10 @@ def tables(draw):
 
 
 @settings(max_examples=settings().max_examples * 2)
-@given(tables())
-def test_columns_give_the_same_keys_types_values_and_lines(data):
-    pipeline = ff.jsonl(io.BytesIO(data), block_size=10**6).with_origin(line="line")
+@given(tables(), st.sampled_from([None, None, ["B", "a", "absent"]]))
+def test_columns_give_the_same_keys_types_values_and_lines(data, names):
+    source = ff.jsonl(io.BytesIO(data), field_names=names, block_size=10**6)
+    pipeline = source.with_origin(line="line")
     assert exactly(outcome(pipeline)[:2]) == exactly(outcome(pipeline, debug=True)[:2])
 
 
