@@ -50,6 +50,7 @@ class _Bundle(Block):
     order_shifts: list[int]  #: empty if the parts had no numbers of their own
 
     def parse(self) -> Parsed:
+        self.whole.demand = self.demand
         parsed = self.whole.parse()
         if len(lines := parsed.lines) == self.whole.span:
             return parsed

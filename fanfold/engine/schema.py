@@ -40,6 +40,14 @@ def _folded(names: tuple[str, ...]) -> dict[str, list[str]]:
     return found
 
 
+def spelled(own: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+    """One table's names, each spelled as in the earlier tables where that is unambiguous."""
+    if own == names or not names:
+        return list(own)
+    fitted = [fit(name, names) for name in own]
+    return [new if fitted.count(new) == 1 else old for old, new in zip(own, fitted, strict=True)]
+
+
 def suggest(name: object, names: Iterable[str]) -> str:
     """A sentence that names the nearest of `names`, or lists them."""
     import difflib

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from fanfold.engine.errors import SourceError, UsageError
-from fanfold.engine.schema import fit, suggest
+from fanfold.engine.schema import fit, spelled, suggest
 from fanfold.engine.step import check_names
 
 MOST_TITLES = 10
@@ -79,14 +79,6 @@ def check_field_names(field_names: Sequence[str] | None, *, header: bool) -> tup
     if not isinstance(field_names, str) and len(names) < len(field_names):
         raise UsageError("field_names= has a name twice. Give each field its own name.")
     return names
-
-
-def spelled(own: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
-    """One table's names, each spelled as in the earlier tables where that is unambiguous."""
-    if own == names or not names:
-        return list(own)
-    fitted = [fit(name, names) for name in own]
-    return [new if fitted.count(new) == 1 else old for old, new in zip(own, fitted, strict=True)]
 
 
 def union(headers: Sequence[tuple[str, ...]]) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.nesting import Inflow, Turns
 from fanfold.engine.numbering import follow
 from fanfold.engine.plan import Handler, Plan
-from fanfold.engine.schema import About, Schema, fit
+from fanfold.engine.schema import About, Schema, fit, spelled
 from fanfold.engine.step import Step
 
 _AT_ONCE = 16  # pipelines that open with the run. Each holds a file, and perhaps workers.
@@ -92,5 +92,4 @@ class Concat(Step):
 
 def _spelling(known: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str]:
     """From each name as earlier pipelines spell it, where that is unambiguous, to the name."""
-    fitted = [fit(name, known) for name in names]
-    return {n if fitted.count(n) == 1 else old: old for n, old in zip(fitted, names, strict=True)}
+    return dict(zip(spelled(names, known), names, strict=True))
