@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 from fanfold.engine.batch import Batch
@@ -28,7 +29,8 @@ class Collector:
     def __init__(self, flow: Flow, tolerance: Tolerance, stats: Stats, context: Context) -> None:
         self._flow, self._tolerance, self._stats, self._context = flow, tolerance, stats, context
         self.handlers = Handlers(context, flow.reading.schema)
-        context.wanted = self.handlers.wanted
+        wanted = self.handlers.wanted
+        context.wanted = wanted if wanted.places else replace(wanted, shown=tolerance.shown)
         tolerance.handled = context.wanted.categories
         main = (name for name, e in context.entries.items() if e.writes and not e.aside)
         self.main_sink = next(main, None)

@@ -112,7 +112,8 @@ class Flow:
         )
         context.threaded = context.threaded or bool(self.pools)
         if self.pools and self.reading.size:
-            fair = self.reading.size // (2 * max(pool.count for pool in self.pools))
+            self._blocks.shares = 2 * max(pool.count for pool in self.pools)
+            fair = self.reading.size // self._blocks.shares
             context.pace.largest = min(context.pace.largest, max(fair, 1 << 16))
         for number, pool in enumerate(self.pools):
             steps, after = runs[number], runs[number + 1]

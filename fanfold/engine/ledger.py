@@ -6,6 +6,8 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress, repeat
+from operator import attrgetter, eq
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.rejections import FAILED, Category, Reject
 
 _FEW = 2000  # rows that travel as Python objects, so that the parent needs no Polars
+#: Stands for the verdict on a row that is only counted: see `Ledger.most_shown`.
+UNSHOWN = Reject("", Category.SCRIPT_ERROR)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +28,8 @@ class Wanted:
     categories: frozenset[Category] = frozenset()
     original: bool = False
     places: bool = False  #: whether a report wants the file and line of every rejected row
+    #: If no failed row can end the run: how many that no handler takes are shown.
+    shown: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,12 +93,22 @@ class Ledger:
 
     def reject(self, step: str, batch: Batch, verdicts: Mapping[int, Reject]) -> None:
         """Record the rejection of the rows at these indexes."""
-        by_category: dict[Category, list[int]] = {}
-        for index in sorted(verdicts):
-            by_category.setdefault(verdicts[index].category, []).append(index)
-        for category, indexes in by_category.items():
-            gone = self.worth_keeping(batch, category).take(indexes)
-            self.rejected.append(Rejected(step, category, gone, [verdicts[i] for i in indexes]))
+        every = sorted(verdicts)
+        kinds = list(map(attrgetter("category"), map(verdicts.__getitem__, every)))
+        for category in dict.fromkeys(kinds):
+            indexes = list(compress(every, map(eq, kinds, repeat(category))))
+            most = self.most_shown(category)
+            shown, counted = indexes[:most], indexes[most:] if most else []
+            gone = self.worth_keeping(batch, category).take(shown)
+            self.rejected.append(Rejected(step, category, gone, [verdicts[i] for i in shown]))
+            if counted:
+                unshown = Repeat(UNSHOWN._replace(category=category), len(counted))
+                self.rejected.append(Rejected(step, category, batch.bare().take(counted), unshown))
+
+    def most_shown(self, category: Category) -> int | None:
+        """How many of a step's first failed rows are needed. The others are only counted."""
+        unhandled = category in FAILED and category not in self.wanted.categories
+        return self.wanted.shown if unhandled else None
 
     def sift(
         self, step: str, batch: Batch, verdicts: Mapping[int, Reject], result: Batch | None = None

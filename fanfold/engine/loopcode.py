@@ -56,7 +56,7 @@ def loop_for(
     theirs. With `taken` it lets each dict go at once, and returns that many columns instead.
     """
     text = f"""
-def loop(rows, index, names, functions, targets, misses, spent, catch, wait):
+def loop(rows, index, names, functions, targets, misses, spent, catch, judge, wait):
     {_each("n", taken or 0)} = names
     {_each("c", taken or 0)} = out = [[] for name in names]
     {_each("f", len(shape))} = functions
@@ -76,7 +76,7 @@ def loop(rows, index, names, functions, targets, misses, spent, catch, wait):
         except UsageError:
             raise
         except catch and fault() as error:
-            miss((index, {n}, error, {entered})); continue"""
+            miss((index, {n}, judge({n}, error, {entered}), {entered})); continue"""
         text += f"\n        finally: spent[{n}] += clock() - began" if timed else ""
     text += """
         if whole == index:

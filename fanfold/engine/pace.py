@@ -2,9 +2,9 @@
 
 from functools import cache
 
-LARGEST = 3 << 20  # bytes: Polars' fixed cost for a block is then a few percent
-_WIDE = 7 << 20
-SECONDS = 0.05  # of user code in a block
+LARGEST = 4 << 20  # bytes: Polars' fixed cost for a block is then a few percent
+_NARROW, _WIDE = 1 << 20, 7 << 20
+SECONDS = 0.1  # of user code in a block
 _GROWTH = 8
 
 
@@ -28,12 +28,13 @@ class Pace:
         self.least_rows = 1  #: a step that works on many rows at once may raise this
         self.row_bytes = 64  #: as the source last saw
         self._size = LARGEST
+        self._share = _WIDE
 
     @property
     def size(self) -> int:
         """The bytes to put in the next block. A block holds at least one record."""
         least = self.least_rows * self.row_bytes if self.least_rows > 1 else 1
-        return min(max(self._size, least), self.largest)
+        return min(max(min(self._size, self._share), least), self.largest)
 
     def widen(self) -> None:
         """For threads, which take turns at a block's fixed cost. A source's own limit stays."""
@@ -41,6 +42,10 @@ class Pace:
             self.largest = _WIDE
         if self._size == LARGEST:
             self._size = _WIDE
+
+    def taper(self, share: int | None) -> None:
+        """Near a source's end, make blocks of about `share` bytes. None once it has ended."""
+        self._share = _WIDE if share is None else max(share, _NARROW)
 
     def start_small(self) -> None:
         """Begin with one record, as nobody knows yet how slow a row is."""

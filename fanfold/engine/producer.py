@@ -36,13 +36,14 @@ class Blocks:
 
     idle = True
     demand: Use | None = None
+    shares = 0  #: the blocks to make of what is left, so that the workers end together
 
     def __init__(self, reading: Reading, name: str, step: str, context: Context) -> None:
         self._reading, self._name, self._step, self._context = reading, name, step, context
         context.cleanup.callback(self._close)
 
     def __iter__(self) -> Iterator[Block]:
-        order = 0
+        order, left, pace = 0, self._reading.size or 0, self._context.pace
         while True:
             self._context.check()
             with blame(
@@ -50,7 +51,11 @@ class Blocks:
             ):
                 block = next(self._reading.blocks, None)
             if block is None:
+                pace.taper(None)
                 return
+            if self.shares:
+                left -= block.consumed
+                pace.taper(left // self.shares)
             block.step, block.first_order, block.demand = self._step, order, self.demand
             order += block.span
             yield block

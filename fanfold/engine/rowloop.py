@@ -7,8 +7,9 @@ only those, and only the keys that they may write are taken back into columns.
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from itertools import compress, pairwise
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import chain, compress, pairwise
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row
@@ -16,9 +17,9 @@ from fanfold.engine.calls import RowCall
 from fanfold.engine.columns import Column
 from fanfold.engine.context import Context
 from fanfold.engine.dicts import dicts
-from fanfold.engine.ledger import Ledger, Tally
+from fanfold.engine.ledger import UNSHOWN, Ledger, Tally
 from fanfold.engine.loopcode import loop_for
-from fanfold.engine.rejections import Reject, raised
+from fanfold.engine.rejections import Category, Reject, raised
 from fanfold.engine.step import Step
 from fanfold.engine.takeback import Takeback, merged
 
@@ -26,8 +27,21 @@ _CELLS = 8192  # Python objects made at a time: so few stay in the processor's c
 _ROWS = 256  # at least, at a time: each slice of a series has a fixed cost
 _SAMPLE = 16  # rows of a batch on which each call is timed, to share out the loop's time
 
-#: The row's index, the call's number, its verdict or exception, and the dict that it was given.
-_Miss = tuple[int, int, Reject | Exception, Row | None]
+#: The row's index, the call's number, its verdict, and the dict that it was given.
+_Miss = tuple[int, int, Reject, Row | None]
+_Judge = Callable[[int, Exception, Row | None], Reject]
+
+
+def _judge(batch: Batch, calls: int, most: int | None) -> _Judge:
+    """Gives the verdict on a call's exception at once, so that its frames can go."""
+    counts, names = [0] * calls, cache(lambda: batch.names)
+
+    def judge(number: int, error: Exception, row: Row | None) -> Reject:
+        counts[number] += 1
+        unshown = most is not None and counts[number] > most
+        return UNSHOWN if unshown else raised(error, chain(names(), row or ()))
+
+    return judge
 
 
 class RowLoop(Step):
@@ -57,11 +71,12 @@ class RowLoop(Step):
         given = self._given(batch)
         takeback = Takeback(batch, self._writes if self._proved and given is not None else None)
         misses: list[_Miss] = []
+        judge = _judge(batch, len(self.calls), ledger.most_shown(Category.SCRIPT_ERROR))
         spent = [1e-9] * len(self.calls)
         stride = max(_ROWS, _CELLS // max(4, len(batch.names if given is None else given)))
         for start, stop in pairwise([0, *range(_SAMPLE, len(batch), stride), len(batch)]):
             self._context.check()
-            self._run(batch, given, range(start, stop), takeback, misses, spent)
+            self._run(batch, given, range(start, stop), takeback, judge, misses, spent)
         narrow = self._proved and given is not None
         result = takeback.into(self._settle(batch, misses, ledger, spent, started, narrow=narrow))
         ledger.row_seconds += time.perf_counter() - started
@@ -80,6 +95,7 @@ class RowLoop(Step):
         given: dict[str, Column] | None,
         span: range,
         takeback: Takeback,
+        judge: _Judge,
         misses: list[_Miss],
         spent: list[float],
     ) -> None:
@@ -96,6 +112,7 @@ class RowLoop(Step):
             *(rows, span.start, names or (), self._functions),
             *([call.target for call in self.calls], misses, spent),
             () if context.settings.debug else Exception,
+            judge,
             lambda coroutine: context.wait(lambda: coroutine),
         )
         if names is not None:
@@ -143,11 +160,7 @@ class RowLoop(Step):
         narrow: bool,
     ) -> None:
         entered = batch.take([miss[0] for miss in misses])
-        names = entered.names
-        verdicts = [
-            why if isinstance(why, Reject) else raised(why, (*names, *(row or ())))
-            for _, _, why, row in misses
-        ]
+        verdicts = [miss[2] for miss in misses]
         if not first and any(map(ledger.keeps, {verdict.category for verdict in verdicts})):
             rows = [miss[3] or {} for miss in misses]
             whole = list(map(dict, rows))

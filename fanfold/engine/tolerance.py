@@ -81,6 +81,7 @@ class Tolerance:
         self._limited = max_errors is not None or max_error_rate is not None
         self._most = math.inf if max_errors is None else max_errors
         self._rate = max_error_rate
+        self.shown = _LOGGED if self._limited and self._most == math.inf else None  #: see `Wanted`
         self.handled: frozenset[Category] = frozenset()
         self._failed = self._logged = 0
         self._first: Failure | None = None

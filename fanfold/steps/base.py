@@ -79,9 +79,16 @@ class CellStep(Step):
         for name in self.names or batch.names:
             column = self.column(batch, name, ledger) if self.names else batch.get(name, exact=True)
             changes[name], failed = self.cells(column)
-            named = {v: v._replace(reason=f"{name}: {v.reason}") for v in set(failed.values())}
-            verdicts = {index: named[verdict] for index, verdict in failed.items()} | verdicts
+            verdicts = _naming(name, failed) | verdicts if failed else verdicts
         return ledger.sift(self.name, batch, verdicts, batch.put(changes, exact=not self.names))
+
+
+def _naming(name: str, verdicts: dict[int, Reject]) -> dict[int, Reject]:
+    """The verdicts with their column's name. Many rows tend to share one."""
+    marks = list(map(id, verdicts.values()))
+    distinct = dict(zip(marks, verdicts.values(), strict=True))
+    named = {mark: v._replace(reason=f"{name}: {v.reason}") for mark, v in distinct.items()}
+    return dict(zip(verdicts, map(named.__getitem__, marks), strict=True))
 
 
 class Conversion(CellStep):

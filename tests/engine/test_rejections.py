@@ -3,13 +3,14 @@
 import json
 import math
 import os
+import re
 import traceback
 from pathlib import Path
 
 import pytest
 
 import fanfold as ff
-from tests.support import numbers, outcome
+from tests.support import numbers, outcome, text_csv
 
 ORDERS = "id,qty\n1,4\n2,n/a\n3,0\n4,1,extra\n5,-1\n1,4\n6,9\n7,2\n"
 
@@ -206,3 +207,14 @@ def test_failures_among_rows_made_of_one_row_are_not_its_first_50():
     assert (
         made.add_field("x", lambda row: 1 / (row["n"] % 2)).on_rejection("b.csv").go().failed == 100
     )
+
+
+@pytest.mark.parametrize("block_size", [40, 4000, None])
+@pytest.mark.parametrize("limit", [{"max_errors": math.inf}, {"max_error_rate": 0.99}])
+def test_without_a_limit_all_failures_count_and_the_first_are_shown(block_size, limit, caplog):
+    text = "n\n" + "".join(f"{'x' * (n % 5 == 1)}{n}\n" for n in range(600))
+    source = text_csv(text, block_size=block_size).as_int("n")
+    stats = source.add_field("m", lambda row: divmod(1, row["n"] % 2)).go(**limit)
+    assert stats.rejections == {"INVALID_FORMAT": 120, "SCRIPT_ERROR": 240}
+    assert [int(re.search(r"line (\d+)", text)[1]) for text in caplog.messages] == [2, 3, 4, 6, 8]
+    assert all(re.search("ZeroDivisionError|not a whole number", text) for text in caplog.messages)
