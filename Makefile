@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FUZZ_SECONDS ?= 600
+SEED ?= 0
 
 .PHONY: run test lint bench soak setup
 
@@ -23,6 +25,10 @@ bench: setup
 soak: setup
 	$(BIN)/python -m soak.faults
 	$(BIN)/python -m soak.leaks
+	$(BIN)/python -m soak.records $(FUZZ_SECONDS) $(SEED)
+	$(BIN)/python -m soak.layouts $(FUZZ_SECONDS) $(SEED)
+	$(BIN)/python -m soak.functions $(FUZZ_SECONDS) $(SEED)
+	$(BIN)/python -m soak.scripts $(FUZZ_SECONDS) $(SEED)
 
 setup: .venv/installed
 

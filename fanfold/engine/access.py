@@ -18,6 +18,7 @@ _PRYING = {"locals", "vars", "eval", "exec", "dir", "breakpoint", "set_trace", "
 _PRYING |= {"currentframe", "stack", "f_locals", "tb_frame", "exc_info", "__traceback__"}
 _COMPREHENSIONS = {"<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"}
 _READ_ALL = {"get", "keys", "values", "items", "copy"}
+_LOADS = ("LOAD_FAST", "LOAD_DEREF")
 _GENERATOR = 0x20 | 0x200
 _COROUTINE = 0x80
 _MOST_HELPERS = 50
@@ -118,7 +119,7 @@ def _is_none(op: Op) -> bool:
 
 
 def _loads(op: Op, row: str) -> bool:
-    return op.name in ("LOAD_FAST", "LOAD_DEREF") and op.arg == row
+    return op.name in _LOADS and op.arg == row
 
 
 def _scan(
@@ -144,7 +145,7 @@ def _scan(
             continue
         if op.name == "LOAD_FAST" and row in code.co_cellvars + code.co_freevars:
             continue  # the cell itself, on its way into a closure that was scanned above
-        if op.name not in ("LOAD_FAST", "LOAD_DEREF") or not _use(ops, n, access, nested=nested):
+        if op.name not in _LOADS or not _use(ops, n, access, nested=nested):
             return False
     return True
 
@@ -179,9 +180,7 @@ def _use(ops: tuple[Op, ...], at: int, access: Access, *, nested: bool) -> bool:
             access.reads[before.arg] = None
         else:
             access.reads_all = True
-    elif names[:2] in (["LOAD_FAST", "BINARY_SUBSCR"], ["LOAD_DEREF", "BINARY_SUBSCR"]) or names[
-        :2
-    ] == ["LOAD_GLOBAL", "BINARY_SUBSCR"]:
+    elif names[1:2] == ["BINARY_SUBSCR"] and names[0] in (*_LOADS, "LOAD_GLOBAL"):
         access.reads_all = True
     elif _returns(ops, at + 1) and not nested:
         access.returns_row = True

@@ -104,7 +104,7 @@ def _rival_header(other: Guess, chosen: Guess) -> Record | None:
         elif 2 * left < len(below) and (left, row.start) <= (misfits, chosen.table[0].start):
             same_lines = [r for r in chosen.table if r.start >= row.start]
             better = left < _misfits(same_lines, chosen.width)
-            if len(names) + better > chosen.width:
+            if len(names) + better > chosen.width or left == 0 < misfits:
                 return row
     return None
 

@@ -65,6 +65,7 @@ def test_a_centred_title_never_becomes_the_header(above):
         ("note\n\nyes; twice\n", ",", 0),
         ("Sales,\nname,city,\nAnn,Oslo,\n", ",", 1),
         ("Sales,,\nFrom,2024-01-01,\nname,city,note\nAnn,Oslo,x\n", ",", 2),
+        ("Period: 1,2,3\nnet;total, EUR\n1,50;13,000.00\n", ";", 1),
         ("tags\nred;blue\n", ",", 0),
         ("path\nhome|toys\n", ",", 0),
     ],

@@ -1,6 +1,7 @@
 """Holds a step's result against a plain loop's, and counts the rows that Python ran."""
 
 from contextlib import contextmanager
+from itertools import pairwise
 from unittest import mock
 
 import polars as pl
@@ -17,9 +18,9 @@ ADD = {
 
 
 def plain(kind, function, rows):
-    """The rows that pass, and for each other its line, itself, its category and its error."""
-    passed, rejected = [], []
-    for line, given in enumerate(rows, 1):
+    """Of rows by line: those that pass, and each other's line, self, category and error."""
+    passed, rejected = {}, []
+    for line, given in rows.items():
         row = dict(given)
         try:
             result = function(row)
@@ -29,9 +30,11 @@ def plain(kind, function, rows):
         if isinstance(result, ff.Reject):
             rejected.append((line, given, result.category.value, None))
         elif kind == "field":
-            passed.append(row | {"new": result})
-        elif result:
-            passed.append(result if kind == "row" else row)
+            passed[line] = row | {"new": result}
+        elif kind == "row" and not isinstance(result, dict | None):
+            rejected.append((line, given, "SCRIPT_ERROR", None))
+        elif result is not None if kind == "row" else result:
+            passed[line] = result if kind == "row" else row
         else:
             rejected.append((line, given, "IGNORE_ROW", None))
     return passed, rejected
@@ -52,11 +55,22 @@ def looped():
 
 def compare(kind, function, columns, note=""):
     """Assert the same values, types, keys and rejections. Gives the share that Python ran."""
+    return compare_chain([(kind, function)], columns, note)
+
+
+def compare_chain(steps, columns, note=""):
+    """The same, for several neighbouring steps."""
     rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
-    want, want_rejected = plain(kind, function, rows)
-    source = ff.rows(pl.DataFrame(columns), block_size=len(rows))
+    pipeline = ff.rows(pl.DataFrame(columns), block_size=len(rows))
+    passed, want_rejected, counts = dict(enumerate(rows, 1)), [], [len(rows)]
+    for kind, function in steps:
+        pipeline = ADD[kind](pipeline, function)
+        passed, rejected = plain(kind, function, passed)
+        want_rejected = sorted(want_rejected + rejected)
+        counts.append(len(passed))
+    want = list(passed.values())
     with looped() as sizes:
-        got, rejected, stats = outcome(ADD[kind](source, function))
+        got, rejected, stats = outcome(pipeline)
     found = [
         (
             row["rejection_line"],
@@ -69,5 +83,6 @@ def compare(kind, function, columns, note=""):
     for one, other in zip([*found, *got], [*want_rejected, *want], strict=False):
         assert exactly(one) == exactly(other), note
     assert (len(got), len(found)) == (len(want), len(want_rejected)), note
-    assert (stats.steps[1].rows_in, stats.steps[1].rows_out) == (len(rows), len(want)), note
+    tallies = [(step.rows_in, step.rows_out) for step in stats.steps[1 : len(counts)]]
+    assert tallies == list(pairwise(counts)), note
     return min(1, sum(sizes) / len(rows))

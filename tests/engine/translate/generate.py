@@ -204,17 +204,23 @@ def fill(random, form, depth):
     return re.sub(r"<([a-z]+)>|\[([a-z]+)\]", part, form)
 
 
-def function(random):
-    """A kind of step, a function that has no source file, and its text."""
+def parts(random):
+    """A kind of step, the statements of a function for it, and its last one."""
     kind = random.choice(["field", "field", "field", "test", "row"])
-    if kind == "row":
-        forms = random.choices(STATEMENTS, k=random.randint(1, 3))
-        forms.append(random.choice(ENDINGS))
-        body = "\n".join(fill(random, form, random.randint(0, 2)) for form in forms)
-        text = "def f(r):\n" + textwrap.indent(body, "    ")
-    else:
-        text = f"f = lambda r: {expression(random, 'any', random.choice([1, 1, 2, 2, 3]))}"
+    if kind != "row":
+        return kind, [], f"return {expression(random, 'any', random.choice([1, 1, 2, 2, 3]))}"
+    forms = [*random.choices(STATEMENTS, k=random.randint(1, 3)), random.choice(ENDINGS)]
+    *body, ending = (fill(random, form, random.randint(0, 2)) for form in forms)
+    return kind, body, ending
+
+
+def source(name, statements):
+    return f"def {name}(r):\n" + textwrap.indent("\n".join(statements), "    ") + "\n"
+
+
+def compiled(text):
+    """The function `f` of this text, which has no source file."""
     scope = dict(SCOPE)
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # as for `1 is None`
         exec(text, scope)
-    return kind, scope["f"], text
+    return scope["f"]

@@ -8,8 +8,9 @@ from statistics import mean
 
 import pytest
 
+from fanfold.engine.access import returns_only_none
 from fanfold.engine.translate import step, text
-from tests.engine.translate import generate
+from tests.engine.translate import generate, uses
 from tests.engine.translate.compare import compare
 
 ROUNDS = 100 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 4
@@ -26,11 +27,22 @@ def _always_on_columns(monkeypatch):
 def test_random_functions(seed):
     dice, shares = random.Random(seed), []
     for _ in range(200):
-        kind, function, source = generate.function(dice)
+        kind, body, ending = generate.parts(dice)
+        function = generate.compiled(source := generate.source("f", [*body, ending]))
         shares.append(
             compare(kind, function, generate.table(dice, dice.choice([3, 30, 60])), source)
         )
     assert mean(share < 0.25 for share in shares) > 0.6, "too few rows were answered on columns"
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS // 2))
+def test_random_uses_of_the_row(seed):
+    dice = random.Random(seed)
+    for _ in range(100):
+        kind, body, ending, helpers = uses.parts(dice)
+        source = helpers + generate.source("f", [*body, ending])
+        if not returns_only_none(function := generate.compiled(source)):
+            compare(kind, function, generate.table(dice, 40), source)
 
 
 def test_python_has_no_other_spaces():
