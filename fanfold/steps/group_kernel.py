@@ -51,7 +51,7 @@ class GroupKernel:
             return False
         self._frames.append(frame)
         self._waiting += len(frame)
-        if self._waiting >= max(ROWS, 2 * self._folded):  # so that all folds take linear time
+        if self._waiting >= max(ROWS, 4 * self._folded):  # so that all folds take linear time
             self._fold()
         return True
 
