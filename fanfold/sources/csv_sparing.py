@@ -81,11 +81,10 @@ def _as_written(text: Text) -> bool:
     """Whether only the cells that need quotes have them, and few run over several lines."""
     if text.dialect.quote != '"' or text.quoted is None:
         return False
-    cells = b"\0".join(text.quoted)
-    others = bytes(set(range(1, 256)).difference(b'"\r\n', text.dialect.separator.encode()))
-    return b'\0""\0' not in b"\0%b\0" % cells.translate(None, others) and (
-        2 * cells.count(b"\n") < text.span
-    )
+    cells = b"\xff".join([b"", *text.quoted, b""])  # no UTF-8 has this byte
+    others = bytes(set(range(0xFF)).difference(b'"\r\n', text.dialect.separator.encode()))
+    needless = b'\xff""\xff' in cells.translate(None, others)
+    return not needless and 2 * cells.count(b"\n") < text.span
 
 
 def _cut(text: Text, found: Cells, runs: list[list[int]], reach: int) -> list[polars.Series] | None:
@@ -133,5 +132,5 @@ def _spelt_size(separator: str, cell: polars.Expr) -> polars.Expr:
 
 def _split(dialect: Dialect, width: int, texts: polars.Series) -> list[Column]:
     """Each record gets a first cell of ours, as Polars takes some first bytes for a signature."""
-    data = ("-" + dialect.separator + texts + "\n").str.join().item().encode()
+    data = ('""' + dialect.separator + texts + "\n").str.join().item().encode()
     return [*read(data, dialect, width + 1).get_columns()[1:]]

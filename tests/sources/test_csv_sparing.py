@@ -109,3 +109,15 @@ def test_in_workers(executor):
     source = ff.csv("in.csv", block_size=200_000).spread(worker, workers=2, executor=executor)
     p = source.save("out.csv").on_rejection("out-rejected.csv")
     assert result(p) == result(p, debug=True)
+
+
+@pytest.mark.parametrize("separator", ",;\t|-x ")
+def test_any_separator_and_any_quoted_character(separator, taken):
+    names = [f"c{n}" for n in range(WIDTH)]
+    for code in [0, 1, 9, 10, 13, 32, 44, 45, 94, 124, 233]:
+        rows = [names, *[["1"] * WIDTH] * 3, ["^", f'"a{chr(code)}b"', *"2" * (WIDTH - 2)]]
+        Path("in.csv").write_bytes("".join(separator.join(row) + "\n" for row in rows).encode())
+        source = ff.csv("in.csv", separator=separator, skip=0, block_size=10**6)
+        p = source.set_field("n", 1).save(ff.sinks.Csv("out.csv", separator=separator))
+        assert result(p) == result(p, debug=True), code
+    assert "copied" in taken
