@@ -23,7 +23,7 @@ from typing import Any
 import cloudpickle
 import msgspec
 
-from fanfold.engine import sentinels
+from fanfold.engine import sentinels, structs
 from fanfold.engine.errors import Error, WorkerError, summary
 from fanfold.engine.staging import TAG_VARIABLE
 from fanfold.engine.unsendable import find_unsendable
@@ -111,6 +111,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             args = value.args if travels(value.args) else (str(value),)
             state = {name: part for name, part in vars(value).items() if travels(part)}
             return _error, (type(value), args, state, _try_pickle(value.__cause__))
+        if isinstance(value, msgspec.Struct) and (settled := structs.reduce(value, travels)):
+            return settled
         if isinstance(value, CodeType):  # cloudpickle drops its file's name, which tracebacks need
             name = value.co_filename
             text = None if os.path.exists(name) else linecache.cache.get(name)  # a notebook's cell

@@ -9,6 +9,7 @@ import threading
 import warnings
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import fanfold as ff
@@ -301,3 +302,38 @@ def test_workers_prints_logging_and_settings(capsys, caplog, monkeypatch):
         assert numbers(1).spread(worker, workers=1).to_list()[0]["threads"] == ["1", "3"]
     assert capsys.readouterr() == ("factory 0 é\n", "no line end")
     assert [(r.name, r.getMessage(), r.order) for r in caplog.records] == [("mine", "5%", 7)]
+
+
+@pytest.mark.parametrize("options", [{}, {"frozen": True, "kw_only": True}, {"dict": True}])
+def test_a_struct_is_not_initialised_again(options):
+    class Price(msgspec.Struct, **options):
+        cents: int
+        notes: list = []
+
+        def __post_init__(self):
+            assert self.cents < 100
+            msgspec.structs.force_setattr(self, "cents", self.cents * 100)
+            self.notes.append("converted")
+            if options.get("dict"):
+                self.tax = self.cents // 10
+
+        def __init_subclass__(cls):
+            raise TypeError("it is final")
+
+    fee = Price(cents=2)
+    source = ff.rows([{"given": Price(cents=1)}])
+    work = source.spread(lambda p: p.add_field("made", lambda _: [fee, Price(cents=3)]), workers=1)
+    (row,) = work.to_list()
+    prices = [row["given"], *row["made"]]
+    assert prices == [Price(cents=n) for n in (1, 2, 3)]
+    assert not options.get("dict") or [price.tax for price in prices] == [10, 20, 30]
+
+
+def test_a_struct_makes_again_what_it_cannot_take_along():
+    class Guarded(msgspec.Struct, dict=True):
+        def __post_init__(self):
+            self.lock = threading.Lock()
+
+    held = Guarded()
+    work = numbers(1).spread(lambda p: p.set_field("locked", held.lock.locked()), workers=1)
+    assert work.to_list()[0]["locked"] is False
