@@ -13,9 +13,13 @@ from fanfold.engine.context import Context
 from fanfold.engine.demand import Use
 from fanfold.engine.errors import ScriptError, UsageError, blame, brief
 from fanfold.engine.ledger import Ledger
+from fanfold.engine.rejections import Reject
 from fanfold.engine.schema import About, Schema, fit
 from fanfold.engine.step import Step, check_function, check_names
 from fanfold.steps.base import label
+from fanfold.steps.guarded import awaited
+
+CONTAINERS = list, dict, set  #: a constant of these types is copied for each row
 
 
 class SetField(Step):
@@ -47,7 +51,7 @@ class SetField(Step):
 def constant(value: Any, length: int) -> Sequence[Any]:
     """A column of one value, in which no two rows share a list, dict or set."""
     column = Repeat(value, length)
-    return list(map(copy.deepcopy, column)) if isinstance(value, list | dict | set) else column
+    return list(map(copy.deepcopy, column)) if isinstance(value, CONTAINERS) else column
 
 
 class WithOrigin(Step):
@@ -161,7 +165,13 @@ class RemoveFieldWhen(RowCall):
 
     def caller(self, context: Context) -> Callable[[Row], Any]:
         when, plan = super().caller(context), self._removal.plan
-        return lambda row: {key: row[key] for key in plan(tuple(row))} if when(row) else row
+
+        def remove(row: Row) -> Row | Reject:
+            if isinstance(answer := awaited(when(row), context), Reject):
+                return answer
+            return {key: row[key] for key in plan(tuple(row))} if answer else row
+
+        return remove
 
 
 class RenameFields(_Rekey):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
@@ -23,6 +22,7 @@ from fanfold.engine.step import Step, check_function, check_names, function_name
 from fanfold.steps.base import label
 from fanfold.steps.expressions import ExpressionFilter, is_expression
 from fanfold.steps.functions import limited
+from fanfold.steps.guarded import awaited
 from fanfold.steps.matching import Comparand
 from fanfold.steps.patterns import Substitution, substitution
 
@@ -180,14 +180,9 @@ class _CallFilter(RowCall):
                 result = test(row[name] if name in row else row.get(fit(name, tuple(row))))
                 if result is True:
                     continue
-                if hasattr(result, "__await__"):
-                    result = context.wait(partial(_itself, result))
+                result = awaited(result, context)
                 if isinstance(result, Reject) or not result:
                     return result
             return True
 
         return passes
-
-
-def _itself(value: Any) -> Any:
-    return value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +17,7 @@ from fanfold.engine.ledger import Ledger
 from fanfold.engine.rejections import Category, Reject, raised
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step, check_function, function_name
+from fanfold.steps.guarded import awaited
 
 if TYPE_CHECKING:
     import polars
@@ -71,9 +71,7 @@ class MapBatches(Step):
     def _map(self, batch: Batch, ledger: Ledger) -> Batch:
         given = batch.frame()
         try:
-            result = self.function(given.clone())
-            if inspect.isawaitable(waiting := result):
-                result = self._context.wait(lambda: waiting)
+            result = awaited(self.function(given.clone()), self._context)
             if isinstance(result, pl.LazyFrame):
                 result = result.collect()
         except (Exception, pl.exceptions.PanicException) as error:

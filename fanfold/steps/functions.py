@@ -15,6 +15,7 @@ from fanfold.engine.schema import About, Schema
 from fanfold.engine.step import Step, check_function, function_name, is_async
 from fanfold.steps.attempts import Limits
 from fanfold.steps.expressions import ExpressionField, is_expression
+from fanfold.steps.guarded import awaited
 from fanfold.steps.inject import Inject
 from fanfold.steps.slow import SlowCall
 
@@ -89,7 +90,5 @@ class After(Step):
         if self._context.settings.preview:  # a look at some rows is not the end of the job
             return ()
         with blame(ScriptError, f"{self.name} raised", debug=self._context.settings.debug):
-            result = self.function()
-            if inspect.isawaitable(result):
-                self._context.wait(lambda: result)
+            awaited(self.function(), self._context)
         return ()

@@ -1,4 +1,4 @@
-"""Calls of the user's function, for the steps that keep state between rows."""
+"""Calls of the user's function, for the steps that run outside the row loop."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
+from types import CoroutineType
 from typing import Any
 
 from fanfold.engine.batch import Batch, Row
@@ -24,7 +25,8 @@ def guarded(function: Callable[..., Any], context: Context) -> Callable[..., Any
 
     def call(*arguments: Any) -> Any:
         try:
-            return _awaited(function, arguments, context) if waits else function(*arguments)
+            result = function(*arguments)
+            return awaited(result, context) if waits or type(result) is CoroutineType else result
         except UsageError:
             raise
         except fault() as error:
@@ -38,8 +40,9 @@ def guarded(function: Callable[..., Any], context: Context) -> Callable[..., Any
     return call
 
 
-def _awaited(function: Callable[..., Any], arguments: tuple[Any, ...], context: Context) -> Any:
-    return context.wait(lambda: function(*arguments))
+def awaited(result: Any, context: Context) -> Any:
+    """A function's result. A lambda is no `async def`, and yet it may give a coroutine."""
+    return context.wait(lambda: result) if hasattr(result, "__await__") else result
 
 
 def each_row(batch: Batch) -> Iterator[Row]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count, islice, pairwise
+from types import AsyncGeneratorType, CoroutineType
 from typing import Any
 
 from fanfold.engine import columns as cols
@@ -21,6 +22,7 @@ from fanfold.steps.guarded import each_row, guarded, timed
 from fanfold.steps.keys import key_column
 
 _PIECE = 512  # rows
+_WAITING = CoroutineType, AsyncGeneratorType
 _NO_ROWS = Reject("the function returned no rows for this row's window", Category.IGNORE_ROW)
 
 
@@ -154,16 +156,18 @@ def _packed(batch: Batch) -> Batch:
 
 def _listing(function: Callable[[list[Row]], Any]) -> Callable[[list[Row]], Any]:
     """The function with its result read whole, so that a generator's error fails the window."""
-    import inspect
+    waits = is_async(function)
 
-    async def awaited(window: list[Row]) -> Any:
-        result = function(window)
-        if isinstance(result, AsyncIterable):
+    async def later(result: Any) -> Any:
+        if isinstance(result, AsyncGeneratorType):
             return _listed([row async for row in result])
         return _listed(await result)
 
-    waits = is_async(function) or inspect.isasyncgenfunction(function)
-    return awaited if waits else lambda window: _listed(function(window))
+    def call(window: list[Row]) -> Any:
+        result = function(window)
+        return later(result) if waits or type(result) in _WAITING else _listed(result)
+
+    return call
 
 
 def _listed(result: Any) -> list[tuple[int, Row]] | Reject | None:

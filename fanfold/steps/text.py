@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from fanfold.engine.lazy import pl
 from fanfold.engine.rejections import Reject, invalid, raised
 from fanfold.engine.schema import Schema
 from fanfold.steps.base import CellStep
+from fanfold.steps.fields import CONTAINERS
 from fanfold.steps.matching import Comparand
 from fanfold.steps.patterns import substitution
 
@@ -103,6 +105,7 @@ class ReplaceValues(CellStep):
         self.mapping = dict(mapping)
         self._keys = Comparand(self.mapping)
         self.portable = all(map(is_plain, [*self.mapping, *self.mapping.values()]))
+        self._copies = any(isinstance(new, CONTAINERS) for new in self.mapping.values())
         self._text_only = all(type(old) is str and type(new) is str for old, new in mapping.items())
 
     def expression(self, name: str) -> list[Any]:
@@ -114,9 +117,14 @@ class ReplaceValues(CellStep):
     def convert(self, value: Any) -> Any:
         self._keys.check(value, self.names[0], self.name)
         try:
-            return self.mapping.get(value, value)
+            new = self.mapping.get(value, value)
         except TypeError:  # a list is in no dict
             return value
+        return copy.deepcopy(new) if self._copies and isinstance(new, CONTAINERS) else new
+
+    def cells(self, column: Column) -> tuple[Column, dict[int, Reject]]:
+        # The equal cells of a series would share one answer.
+        return super().cells(values(column) if self._copies else column)
 
     def kernel(self, series: polars.Series) -> Guess | None:
         if (

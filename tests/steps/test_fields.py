@@ -113,3 +113,17 @@ def test_with_origin_never_replaces_a_column():
     for source in (text_csv("id,Source\n1,web\n"), ff.rows(iter([{"id": 1}, {"Source": "web"}]))):
         with pytest.raises(ff.UsageError, match="would replace the column 'Source'"):
             source.with_origin().to_list()
+
+
+def test_remove_field_when_may_reject():
+    rows = ff.rows([{"pin": 1}]).remove_field("pin", when=lambda row: ff.reject("no"))
+    assert rows.go().rejections == {"REJECTION": 1}
+
+
+def test_rows_share_no_replacement_that_can_change():
+    def tag(row):
+        row["tags"].append("seen")
+        return row
+
+    rows = ff.rows([{"tags": ""}] * 3).replace_values("tags", {"": []}).add_step(tag)
+    assert rows.to_list() == rows.to_list() == [{"tags": ["seen"]}] * 3

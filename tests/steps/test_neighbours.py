@@ -130,3 +130,21 @@ def test_many_windows_on_columns_keep_each_rows_keys_types_and_line(odd):
     assert exactly(
         [dict(list(row.items())[: len(w)]) for row, w in zip(made, want, strict=True)]
     ) == exactly(want)
+
+
+@pytest.mark.parametrize(
+    ("step", "function"),
+    [
+        (lambda p, f: p.fill_down_by(f), lambda row, previous: row["k"] == previous["k"]),
+        (lambda p, f: p.reduce(f, 0), lambda total, row: total + row["k"]),
+        (lambda p, f: p.flatten_window("k", f), lambda window: window[-1]),
+        (lambda p, f: p.sort(key=f), lambda row: -row["k"]),
+        (lambda p, f: p.remove_field("v", when=f), lambda row: row["k"] == 1),
+    ],
+)
+def test_a_lambda_may_return_a_coroutine(step, function):
+    async def later(*arguments):
+        return function(*arguments)
+
+    rows = ff.rows([{"k": 1, "v": "a"}, {"k": 1, "v": ""}, {"k": 2, "v": ""}])
+    assert step(rows, lambda *given: later(*given)).to_list() == step(rows, function).to_list()
