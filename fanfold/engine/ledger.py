@@ -14,6 +14,7 @@ from typing import Any
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.columns import Column, Repeat
+from fanfold.engine.detaching import detached
 from fanfold.engine.rejections import FAILED, Category, Reject
 
 _FEW = 2000  # rows that travel as Python objects, so that the parent needs no Polars
@@ -88,7 +89,7 @@ class Ledger:
         passed = batch.keep(keep)
         if len(passed) < len(batch):
             gone = self.worth_keeping(batch, verdict.category).keep(cols.invert(keep))
-            self.rejected.append(Rejected(step, verdict.category, gone, Repeat(verdict, len(gone))))
+            self._add(step, verdict.category, gone, Repeat(verdict, len(gone)))
         return passed
 
     def reject(self, step: str, batch: Batch, verdicts: Mapping[int, Reject]) -> None:
@@ -100,10 +101,15 @@ class Ledger:
             most = self.most_shown(category)
             shown, counted = indexes[:most], indexes[most:] if most else []
             gone = self.worth_keeping(batch, category).take(shown)
-            self.rejected.append(Rejected(step, category, gone, [verdicts[i] for i in shown]))
+            self._add(step, category, gone, [verdicts[i] for i in shown])
             if counted:
                 unshown = Repeat(UNSHOWN._replace(category=category), len(counted))
-                self.rejected.append(Rejected(step, category, batch.bare().take(counted), unshown))
+                self._add(step, category, batch.bare().take(counted), unshown)
+
+    def _add(self, step: str, category: Category, rows: Batch, verdicts: Column) -> None:
+        if category in self.wanted.categories and len(rows) <= _FEW:  # a handler may hold them
+            rows = detached(rows)
+        self.rejected.append(Rejected(step, category, rows, verdicts))
 
     def most_shown(self, category: Category) -> int | None:
         """How many of a step's first failed rows are needed. The others are only counted."""

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Origin
 from fanfold.engine.columns import Column
+from fanfold.engine.detaching import detached_frame
 from fanfold.engine.lazy import pl
 
 if TYPE_CHECKING:
     import polars
 
 ROWS = 250_000  #: the fewest that wait to be folded
+_THIN = 10_000  # rows: fewer may be what a filter has left of a block
 _SHORT = 8  # floats in a group, up to which all such groups are added side by side
 _ORIGIN = ("order", "line", "source")
 
@@ -49,7 +51,7 @@ class GroupKernel:
         frame = pl.DataFrame(data)
         if self._frames and frame.schema != self._frames[0].schema:
             return False
-        self._frames.append(frame)
+        self._frames.append(detached_frame(frame) if len(frame) < _THIN else frame)
         self._waiting += len(frame)
         if self._waiting >= max(ROWS, 4 * self._folded):  # so that all folds take linear time
             self._fold()
@@ -66,7 +68,7 @@ class GroupKernel:
             merges.append(pl.col(name) if listed else getattr(pl.col(name), kind)())
         grouped = frame.group_by(keys or pl.lit(0), maintain_order=True).agg(merges)
         folded = grouped.select(frame.columns).iter_columns()
-        self._frames = [pl.DataFrame(list(map(_settled, folded)))]
+        self._frames = [detached_frame(pl.DataFrame(list(map(_summed, folded))))]
         self._folded, self._waiting = len(grouped), 0
 
     def groups(self) -> tuple[dict[str, tuple[Any, Any]], Origin] | None:
@@ -94,9 +96,7 @@ def _is_sure(kind: str, series: polars.Series) -> bool:
     return kind != "key" or not series.dtype.is_float()
 
 
-def _settled(series: polars.Series) -> polars.Series:
-    if series.dtype == pl.String:
-        return series + ""  # a copy, which lets go of the text of the other rows
+def _summed(series: polars.Series) -> polars.Series:
     if series.dtype != pl.List:
         return series
     # Polars' own sum adds floats in any order.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fanfold.engine.columns import Column
+from fanfold.engine.detaching import detached_frame
 from fanfold.engine.lazy import pl
 from fanfold.steps.keys import glued, hashes_of, key_series
 
@@ -25,11 +26,6 @@ def _frame(keys: Sequence[Column], like: polars.DataFrame | None) -> polars.Data
         series = series if unsure.any() else [text]
     frame = pl.DataFrame({str(number): key for number, key in enumerate(series)})
     return frame if like is None or frame.schema == like.schema else None
-
-
-def _copy(keys: polars.DataFrame) -> polars.DataFrame:
-    """Lets go of the text of the other rows of their block."""
-    return keys.with_columns(pl.col(pl.String) + "")
 
 
 class _Run(NamedTuple):
@@ -69,11 +65,8 @@ class FirstKeys:
             index = index.filter(~seen)
         new = pl.repeat(False, len(keys), eager=True).scatter(index["row"], True)
         if len(index):
-            kept = keys.filter(new)
             places = (new.cum_sum() - 1)[index["row"]]
-            last = _Run(
-                index.with_columns(row=places), _copy(kept) if 2 * len(kept) < len(keys) else kept
-            )
+            last = _Run(index.with_columns(row=places), detached_frame(keys.filter(new)))
             while self._runs and len(self._runs[-1].keys) < _RATIO * len(last.keys):
                 last = self._runs.pop().plus(last)
             self._runs.append(last)
@@ -105,9 +98,10 @@ class LastKeys:
         if keys is None:
             return False
         if self._waiting >= max(ROWS, 2 * self._folded):  # so that all folds take linear time
-            self._frames = [_copy(self._fold())]
+            self._frames = [detached_frame(self._fold())]
             self._folded, self._waiting = len(self._frames[0]), 0
-        self._frames.append(keys.with_columns(row=pl.int_range(first, first + len(keys))))
+        numbers = pl.int_range(first, first + len(keys))
+        self._frames.append(detached_frame(keys).with_columns(row=numbers))
         self._waiting += len(keys)
         return True
 
