@@ -6,6 +6,7 @@ says. Put through some steps and saved, it gives the bytes that `debug=True` giv
 
 import csv
 import io
+import logging
 import math
 import re
 import sys
@@ -17,7 +18,7 @@ from tests.support import outcome
 
 NUMBERS = ["1", "42", "-7", "007", "+5", "1.50", "12.0", "1e3", "-0", " 3", "0.00001", ""]
 WORDS = ["a", "b", "Ab c", " pad ", "Zoë", "NA", "=1+1", "-x", "true", "😀", "word" * 12, ""]
-SIGNS = [*',;\t|""\'\\\n\r\0 \x0c\x85\u2028\ufeff', "\r\n", "x^", "a", "é"]
+SIGNS = [*',;\t|""\'\\\n\r\0\1 \x0c\x85\u2028\ufeff', "\r\n", "x^", "a", "é"]
 DAMAGE = [b'"', b'"', b'""', b"\n", b"\r", b"\n\n", b" ", b"\xff", b"\xc3", b"\\", b""]
 #: {a} and {b} are columns that the rows have, and {new} is none of them.
 STEPS = [
@@ -36,21 +37,24 @@ STEPS = [
     *["inject(lambda r: [r, dict(r)])", "rename_fields({{{a}: {b}, {b}: {a}}})"],
     *["rename_fields({{{a}: {new}}})", "remove_field({a})", "select(*{some})"] * 3,
 ]
-SINKS = [{}] * 8 + [{"separator": ";"}, {"separator": "\t"}, {"bom": True}]
+#: These name the columns that they touch, so the others may be skipped or copied.
+NARROW_STEPS = [s for s in STEPS if re.match(r"(?!add_step|sort|unique).*\{(a|some)\}", s)]
+SINKS = [{}] * 20 + [{"separator": ";"}, {"separator": "\t"}, {"bom": True}]
 SINKS += [{"spreadsheet_safe": True}]
 
 
 def generate(rng):
-    width, separator = rng.choice([1, 2, 3, 3, 5, 12]), rng.choice(",,,,,;\t|")
+    width, separator = rng.choice([1, 2, 3, 5, 9, 26, 30, 30, 45]), rng.choice(",,,,,;\t|")
     options = {"separator": separator, "quote": rng.choice(['"'] * 10 + ["'", None])}
     options |= {"escape": rng.choice([None] * 15 + ["\\"])}
     options |= {"ragged": rng.choice(["reject", "reject", "pad", "truncate"])}
     names = [f"c{n}" for n in range(width)]
-    count = rng.choice([1, 3, 10, 10, 30, 30, 300, 300, 1500])
+    count = rng.choice([1, 3, 10, 10, 10, 30, 30, 30, 60, 300 if width > 5 else 1000])
     ends = rng.choice([["\n"]] * 5 + [["\r\n"]] * 3 + [["\r"], ["\n", "\r\n", "\r"]])
     tail = separator * (rng.random() < 0.05)
     cells = [rng.choice([NUMBERS[:3], NUMBERS, WORDS[:3], WORDS]) for _ in names]
-    odd, needless = (rng.choice([0, 0, 0.01, 0.2, 1]) for _ in range(2))
+    odd = rng.choice([0, 0.005, 0.02, 0.02, 0.06, 0.06, 0.2, 1])
+    needless = rng.choice([0] * 8 + [0.002, 0.01, 0.2, 1])
     damaged = rng.choice([0, 0, 0, 0, 0, 0.5 / count, 0.3])
 
     def cell(pool):
@@ -74,7 +78,8 @@ def generate(rng):
         "steps": list(some_steps(rng, names)),
         "lines": lines,
         "options": options,
-        "sink": rng.choice([*SINKS, {"separator": separator}, {"separator": separator}]),
+        "sink": {"separator": separator} | rng.choice(SINKS),
+        "handled": rng.random() < 0.5,
     }
 
 
@@ -89,9 +94,9 @@ def written(text, always, separator, quote, escape, ragged):
 
 def some_steps(rng, names):
     for number in range(rng.randint(0, 4)):
-        form, new = rng.choice(STEPS), f"new{number}"
+        form, new = rng.choice(rng.choice([NARROW_STEPS, NARROW_STEPS, STEPS])), f"new{number}"
         a, b = rng.choices(names, k=2)
-        some = rng.sample(names, rng.randint(1, len(names)))
+        some = rng.sample(names, rng.randint(1, rng.choice([min(3, len(names)), len(names)])))
         step = form.format(a=repr(a), b=repr(b), new=repr(new), some=some)
         if form.startswith("select"):
             names = some
@@ -179,19 +184,22 @@ def expected(text, separator, quote, escape, ragged, block_size):
             yield line, dict(zip(names, cells + [None] * width, strict=False))
 
 
-def saved(pipeline, sink, **options):
-    """The lines of the output, and what was rejected."""
-    pipeline = pipeline.save(ff.sinks.Csv("out.csv", **sink))
+def saved(pipeline, sink, handled, **options):
+    """The lines of the output, and what was rejected. A handler makes a run keep whole rows."""
+    pipeline, rejected = pipeline.save(ff.sinks.Csv("out.csv", **sink)), []
+    if handled:
+        pipeline = pipeline.on_rejection("rejected.csv")
     try:
-        stats = pipeline.on_rejection("rejected.csv").go(max_errors=math.inf, **options)
+        stats = pipeline.go(max_errors=math.inf, **options)
     except ff.Error as error:
         return [type(error).__name__]
-    with open("rejected.csv", newline="", encoding="utf-8") as file:
-        rejected = [row | {"rejection_exception": ""} for row in csv.DictReader(file)]
-    return [*Path("out.csv").read_bytes().split(b"\n"), *rejected, stats.read, stats.loaded]
+    if handled:
+        with open("rejected.csv", newline="", encoding="utf-8") as file:
+            rejected = [row | {"rejection_exception": ""} for row in csv.DictReader(file)]
+    return [*Path("out.csv").read_bytes().split(b"\n"), *rejected, stats.read, stats.rejections]
 
 
-def check(header, steps, lines, options, sink):
+def check(header, steps, lines, options, sink, handled):
     data = header.encode() + b"".join(lines)
     Path("in.csv").write_bytes(data)
     source = ff.csv("in.csv", skip=0, **options)
@@ -203,9 +211,9 @@ def check(header, steps, lines, options, sink):
     assert_same(sorted(got, key=lambda pair: pair[0]), want)
 
     pipeline = eval(".".join(["source", *steps]), {"source": source})
-    fast = saved(pipeline, sink)
+    fast = saved(pipeline, sink, handled)
     try:
-        plain = saved(pipeline, sink, debug=True)
+        plain = saved(pipeline, sink, handled, debug=True)
     except (TypeError, KeyError):  # debug=True lets a function's exception through
         return "only read"
     assert_same(fast, plain)
@@ -213,4 +221,5 @@ def check(header, steps, lines, options, sink):
 
 
 if __name__ == "__main__":
+    logging.disable()  # failed rows that no handler takes are logged
     sys.exit(fuzz(generate, check))

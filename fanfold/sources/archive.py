@@ -63,6 +63,7 @@ class ArchiveSource(Source):
         check_count("max_size", max_size)
         self._inputs, self._pattern, self._password = inputs, pattern, password
         self._max_size, self.name = max_size, inputs.name
+        self.parts = inputs.parts
 
     def schema(self, context: Context) -> Schema:
         return FILE_ROW

@@ -66,7 +66,7 @@ class Gathering:
     def release(self, *, all: bool = False, helper: Helper | None = None) -> list[Parcel]:
         """What is held, with the account up to the last row reached, or `all` of it.
 
-        With a `helper`, lines are parsed there, and come with the next release.
+        Lines that came quickly are parsed by the `helper`, and come with the next release.
         """
         ledger = self._account if all else self._account.split(self._orders[-1])
         renumber(Parcel(EMPTY, ledger), self._moved)
@@ -74,7 +74,8 @@ class Gathering:
         pieces, self._pieces, self._rows, self._weight = self._pieces, [], 0, 0
         earlier, self._ahead = self._ahead, None
         done = [earlier()] if earlier else []
-        if helper is not None and any(isinstance(piece, Lines) for piece in pieces):
+        unparsed = any(isinstance(piece, Lines) for piece in pieces)
+        if helper is not None and unparsed and time.monotonic() - self._since < 2 * _PATIENCE:
             self._ahead = helper.start(partial(self._merged, pieces, ledger)).result
         else:
             done.append(self._merged(pieces, ledger))

@@ -81,7 +81,7 @@ def compare_chain(steps, columns, note=""):
         for row in rejected
     ]
     for one, other in zip([*found, *got], [*want_rejected, *want], strict=False):
-        assert exactly(one) == exactly(other), note
+        assert exactly(one) == exactly(other), f"got {one}, expected {other}\n{note}"
     assert (len(got), len(found)) == (len(want), len(want_rejected)), note
     tallies = [(step.rows_in, step.rows_out) for step in stats.steps[1 : len(counts)]]
     assert tallies == list(pairwise(counts)), note
