@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Ray has no build for a later Python than this one.
+PYTHON ?= $(shell command -v python$(file < .python-version) || echo python3)
 BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 SEED ?= 0

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import inspect
 
 from fanfold.engine.errors import UsageError, redact
 from fanfold.engine.schema import suggest
-
-_S = TypeVar("_S")
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True):
@@ -30,7 +28,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_toml(path: str | os.PathLike[str], kind: type[_S]) -> _S:
+def read_toml[S](path: str | os.PathLike[str], kind: type[S]) -> S:
     """The file as a `kind`, whose Structs derive from `Section`."""
     text = read_text(path)
     try:

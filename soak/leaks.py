@@ -40,7 +40,7 @@ def one(ending, executor):
     elif ending.startswith("failed"):
         try:
             source.save("out.csv", abs if ending == "failed sink" else len).go()
-        except (ff.RowError, ff.SinkError):
+        except ff.RowError, ff.SinkError:
             return
         raise AssertionError("The run did not fail.")
     else:

@@ -214,7 +214,7 @@ def check(header, steps, lines, options, sink, handled):
     fast = saved(pipeline, sink, handled)
     try:
         plain = saved(pipeline, sink, handled, debug=True)
-    except (TypeError, KeyError):  # debug=True lets a function's exception through
+    except TypeError, KeyError:  # debug=True lets a function's exception through
         return "only read"
     assert_same(fast, plain)
     return "refused" if len(plain) == 1 else "with unreadable records" if rejected else "clean"

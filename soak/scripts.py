@@ -94,7 +94,7 @@ def effect(engine, run):
         connection.exec_driver_sql("select 1")
         try:
             run(connection)
-        except (ff.Error, sqlite3.Error, psycopg.Error):
+        except ff.Error, sqlite3.Error, psycopg.Error:
             return None
         queries = ("select v from t order by 1", f"{objects} order by 1")
         return [connection.exec_driver_sql(query).all() for query in queries]

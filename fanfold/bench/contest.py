@@ -6,14 +6,14 @@ Every entrant's process imports this module, so it imports next to nothing.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from pathlib import Path
 
 #: `job(source, output)`, with two paths as text. It imports what it needs itself. It may return
 #: the seconds to count in place of its process's, or a dict of fields for its `Timing`.
-Job: TypeAlias = Callable[[str, str], Any]
+type Job = Callable[[str, str], Any]
 
 
 class Contest(NamedTuple):

@@ -97,7 +97,7 @@ def _literal(text: str) -> Any:
 
     try:
         return ast.literal_eval(text)
-    except (SyntaxError, ValueError, TypeError):
+    except SyntaxError, ValueError, TypeError:
         return text
 
 

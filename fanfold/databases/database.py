@@ -6,14 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.errors import Error, SourceError, UsageError, need
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, Engine
 
-Address: TypeAlias = "str | URL | Engine | Connection"
+type Address = str | URL | Engine | Connection
 
 
 class Database:
@@ -107,7 +107,7 @@ def parse_url(address: object) -> URL:
     sa = need("sqlalchemy", "sql")
     try:
         url: URL | None = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = None
     # SQLAlchemy ends a password at its first @, and would show the rest as a host or a database.
     torn = isinstance(address, str) and re.match(r"[^:]*://[^:/]*:[^@]*@[^=]*@", address)

@@ -234,7 +234,7 @@ def reader(declared: str) -> Callable[[Any], Any] | None:
     def restore(value: Any) -> Any:
         try:
             return None if value is None else read(value)
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError):
+        except ValueError, TypeError, LookupError, ArithmeticError, AttributeError:
             return value
 
     return restore

@@ -141,7 +141,7 @@ def _scan(
             last = ops[n - 1]
             plain = _is_none(last) or _loads(last, row)
             access.returns_other |= op.target or not plain
-        if not _is_variable(op) or op.arg != row or op.name in ("MAKE_CELL", "LOAD_CLOSURE"):
+        if not _is_variable(op) or op.arg != row or op.name == "MAKE_CELL":
             continue
         if op.name == "LOAD_FAST" and row in code.co_cellvars + code.co_freevars:
             continue  # the cell itself, on its way into a closure that was scanned above

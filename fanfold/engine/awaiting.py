@@ -41,7 +41,7 @@ async def go(plan: Plan, options: Options) -> Stats:
     return run.stats
 
 
-def batches(plan: Plan) -> AsyncGenerator[Batch, None]:
+def batches(plan: Plan) -> AsyncGenerator[Batch]:
     """The rows that reach the end, for `async for`."""
     loop = Loop()
     # A generator can't hold a portal across a yield, so outside asyncio the run has its own loop.
@@ -51,7 +51,7 @@ def batches(plan: Plan) -> AsyncGenerator[Batch, None]:
     return _batches(Run(plan, Options(progress=False), loop), wanted=True)
 
 
-async def _batches(run: Run, *, wanted: bool) -> AsyncGenerator[Batch, None]:
+async def _batches(run: Run, *, wanted: bool) -> AsyncGenerator[Batch]:
     requests: queue.SimpleQueue[Future[Batch | None] | None] = queue.SimpleQueue()
 
     def work() -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import ABSENT, Column, Repeat, Selection
@@ -20,7 +20,7 @@ from fanfold.engine.schema import fit
 if TYPE_CHECKING:
     import polars
 
-Row: TypeAlias = dict[str, Any]
+Row = dict[str, Any]  # no `type` statement: as `ff.Row`, users may call it
 
 #: The `order` of rows that a step makes after its input has ended.
 LAST = 1 << 62

@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, pairwise
 from operator import add
-from typing import Any, TypeVar
+from typing import Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Origin
@@ -20,8 +20,6 @@ from fanfold.engine.bulk import Bulk
 from fanfold.engine.columns import Column, Selection
 from fanfold.engine.lazy import pl
 from fanfold.engine.source import Block, Parsed, Problem
-
-T = TypeVar("T")
 
 _EACH = 512  # bytes that a block takes beside its own
 _SMALL = 1 << 20  # bytes: a larger block is not worth copying
@@ -102,7 +100,7 @@ class _Bundle(Block):
 def _plus(numbers: Column, shifts: Column) -> Column:
     if cols.is_series(shifts):
         return shifts + cols.to_series(numbers)
-    return list(map(add, cols.values(numbers), shifts))
+    return list(map(add, cols.values(numbers), shifts, strict=True))
 
 
 def _bundle(parts: list[Lines], *, numbered: bool) -> Block:
@@ -143,9 +141,9 @@ def joined(blocks: Iterable[Block], *, numbered: bool) -> Iterator[Block]:
         yield parts[0] if len(parts) == 1 else _bundle(parts, numbered=numbered)
 
 
-def in_runs(
-    items: Generator[T, None, None], weigh: Callable[[T], float], room: Callable[[], int]
-) -> Generator[list[T], None, None]:
+def in_runs[T](
+    items: Generator[T], weigh: Callable[[T], float], room: Callable[[], int]
+) -> Generator[list[T]]:
     """Items that come without delay, in lists of about `room()` bytes."""
     run: list[T] = []
     weight = 0.0
@@ -162,9 +160,7 @@ def in_runs(
     yield from filter(None, [run])
 
 
-def bundled(
-    blocks: Generator[Block, None, None], room: Callable[[], int]
-) -> Generator[Block, None, None]:
+def bundled(blocks: Generator[Block], room: Callable[[], int]) -> Generator[Block]:
     """The blocks of files that are at hand, with small ones joined up to `room()` bytes."""
 
     def weigh(block: Block) -> float:

@@ -1,4 +1,4 @@
-"""A function's instructions and the ways through them, alike in Python 3.11 to 3.15."""
+"""A function's instructions and the ways through them, alike in Python 3.14 and 3.15."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-_NOISE = {"NOP", "EXTENDED_ARG", "RESUME", "PRECALL", "NOT_TAKEN", "CACHE", "PUSH_NULL"}
+_NOISE = {"NOP", "EXTENDED_ARG", "RESUME", "NOT_TAKEN", "CACHE", "PUSH_NULL"}
 _SAME = {
-    "LOAD_METHOD": "LOAD_ATTR",
     "LOAD_SMALL_INT": "LOAD_CONST",
     "LOAD_FAST_CHECK": "LOAD_FAST",
     "JUMP_FORWARD": "JUMP",
@@ -42,7 +41,7 @@ def instructions(code: CodeType) -> tuple[Op, ...]:
     offsets = [raw.offset for raw, _, _ in found]
     ops = []
     for raw, name, arg in found:
-        jump = bisect_left(offsets, raw.argval) if raw.opcode in dis.hasjrel else None
+        jump = bisect_left(offsets, raw.argval) if raw.opcode in dis.hasjump else None
         guards = [e.target for e in bytecode.exception_entries if e.start <= raw.offset < e.end]
         ops.append(Op(name, arg, False, jump, bisect_left(offsets, guards[0]) if guards else None))
     targets = {op.jump for op in ops} | {op.handler for op in ops}
@@ -54,14 +53,10 @@ def _spell(raw: dis.Instruction) -> Iterator[tuple[str, Any]]:
     if name in ("LOAD_FAST_LOAD_FAST", "STORE_FAST_LOAD_FAST", "STORE_FAST_STORE_FAST"):
         first, second, _ = name.split("_FAST")
         yield from ((f"{first}_FAST", arg[0]), (f"{second[1:]}_FAST", arg[1]))
-    elif name == "RETURN_CONST":
-        yield from (("LOAD_CONST", arg), ("RETURN_VALUE", None))
     elif name == "LOAD_COMMON_CONSTANT" and raw.argrepr == repr(arg) and not callable(arg):
         yield "LOAD_CONST", arg  # such as None, from 3.15; in 3.14, `arg` is only an index
     elif name == "BINARY_OP":
         yield ("BINARY_SUBSCR", None) if raw.argrepr == "[]" else (name, raw.argrepr)
-    elif name.startswith("POP_JUMP_"):
-        yield name.replace("_FORWARD", "").replace("_BACKWARD", ""), arg
     elif name not in _NOISE:
         yield _SAME.get(name, name), arg
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import ABSENT, Column
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import polars
 
 #: A kernel's answers, and a mask (with no nulls) of those that may be wrong: None if none may.
-Guess: TypeAlias = "tuple[polars.Series, polars.Series | None]"
+type Guess = tuple[polars.Series, polars.Series | None]
 
 
 def run_guess(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from itertools import chain, compress, repeat
 from types import NoneType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from fanfold.engine.decimals import Decimals
 from fanfold.engine.deferred import Late
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 #: A series here is String, Int64, Float64, Boolean, Date or a Datetime in microseconds with no
 #: time zone. Columns are never changed.
-Column: TypeAlias = "polars.Series | Sequence[Any]"
+type Column = polars.Series | Sequence[Any]
 
 _DTYPES = {str: "String", int: "Int64", float: "Float64", bool: "Boolean", dt.date: "Date"}
 _DTYPES[dt.datetime] = "Datetime"
@@ -87,7 +87,7 @@ def exact_series(column: Column) -> polars.Series | None:
         return None
     try:
         return pl.Series(column, dtype=getattr(pl, dtype))
-    except (TypeError, OverflowError, UnicodeError):  # beyond 64 bits, or a lone surrogate
+    except TypeError, OverflowError, UnicodeError:  # beyond 64 bits, or a lone surrogate
         return None
 
 
@@ -113,7 +113,7 @@ def to_series(column: Column) -> polars.Series:
             series = pl.Series(items)
             if repr(series.to_list()) == repr(items):
                 return series
-        except (Exception, pl.exceptions.PanicException):
+        except Exception, pl.exceptions.PanicException:
             pass  # no Polars type holds them
     return pl.Series(items, dtype=pl.Object)
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import importlib
 import re
-import sys
 from typing import IO, Any
 
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _FORMATS = {
     ".gz": ("gzip", rb"\x1f\x8b"),
     ".bz2": ("bz2", rb"BZh[1-9](1AY&SY|\x17rE8P)"),
     ".xz": ("lzma", rb"\xfd7zXZ\x00"),
-    ".zst": (_ZSTD, rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    ".zst": ("compression.zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
 }
 _MAGIC = re.compile(
     b"|".join(b"(?P<%b>%b)" % (ext[1:].encode(), magic) for ext, (_, magic) in _FORMATS.items())

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.errors import Stopped, UsageError
 from fanfold.engine.folders import Folder, Folders
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from fanfold.engine.sink import Outlet
     from fanfold.engine.stats import WorkerStats
 
-T = TypeVar("T")
 POLL = 0.1  #: the seconds that any wait may last before it checks whether the run has ended
 #: Set, to its node's name, for a worker whose files the driver would never see.
 OWN_DISK_VARIABLE = "FANFOLD_OWN_DISK"
@@ -172,7 +171,7 @@ class Context:
         if self.stop.is_set():
             raise Stopped
 
-    def wait(self, function: Callable[[], Awaitable[T]], *, patience: float | None = None) -> T:
+    def wait[T](self, function: Callable[[], Awaitable[T]], *, patience: float | None = None) -> T:
         """Await `function()` on the run's loop: until the run ends, or for `patience` seconds."""
         from concurrent.futures import wait
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MOST_NODES = 300  # in one function's expressions
 _CHANGERS = ("append", "extend", "insert", "update", "setdefault", "add")
 _TAKES = dict.fromkeys(("LOAD_CONST", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF"), 0)
-_TAKES |= dict.fromkeys(("LOAD_ATTR", "KW_NAMES", "FORMAT_SIMPLE", "CONVERT_VALUE"), 1)
+_TAKES |= dict.fromkeys(("LOAD_ATTR", "FORMAT_SIMPLE", "CONVERT_VALUE"), 1)
 _TAKES |= dict.fromkeys(("BINARY_SUBSCR", "BINARY_OP", "FORMAT_WITH_SPEC"), 2)
 
 
@@ -35,7 +35,7 @@ def row_call(call: RowCall) -> dict[str, Any]:
         secret = next((name for name in names if brief_cell(name, "") == "***"), "value")
         try:
             return _tree(node, budget, secret)
-        except (StopIteration, RecursionError):  # shared parts can double at every level
+        except StopIteration, RecursionError:  # shared parts can double at every level
             return ["call", *(["col", name] for name in tree.columns_of(node))]
 
     keep = ["lit", True] if isinstance(formula.keep, tree.Const) and formula.keep.value else None
@@ -125,7 +125,5 @@ def _calls_reject(function: Any, ops: tuple[Op, ...], call: int) -> bool:
 
 def _takes(op: Op) -> int | None:
     """How many values an instruction takes, if it is known to leave one."""
-    if op.name == "FORMAT_VALUE":
-        return 1 + bool(op.arg[1])
     extra = {"CALL": 1, "CALL_KW": 2, "BUILD_STRING": 0}.get(op.name)
     return _TAKES.get(op.name) if extra is None else op.arg + extra

@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.errors import UsageError, brief, fault, summary
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-Submit: TypeAlias = "Callable[[Callable[[], Coroutine[Any, Any, Any]]], Future[Any]]"
+type Submit = Callable[[Callable[[], Coroutine[Any, Any, Any]]], Future[Any]]
 
 _PATIENCE = 0.5  # seconds for cancelled tasks to end
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from fanfold.engine.context import Entry, Seat, Settings
@@ -101,7 +101,7 @@ class Died(Failed):
     """The worker's process has gone. Its link says this for it."""
 
 
-Word: TypeAlias = Literal["prelude", "end", "commit"]
-Order: TypeAlias = "Build | Bind | Start | Common | Block | Parcel | Word"
-Signal: TypeAlias = Literal["open", "done"]
-Reply: TypeAlias = "Bound | Common | Parcel | Signal | Finished | Committed | Folder | Failed"
+type Word = Literal["prelude", "end", "commit"]
+type Order = Build | Bind | Start | Common | Block | Parcel | Word
+type Signal = Literal["open", "done"]
+type Reply = Bound | Common | Parcel | Signal | Finished | Committed | Folder | Failed

@@ -173,7 +173,7 @@ class Inflow(Nest):
         """Whether it has sinks, and so must last until the run commits."""
         return self._late_sinks or any(entry.writes for entry in self.context.entries.values())
 
-    def parcels(self) -> Generator[Parcel, None, None]:
+    def parcels(self) -> Generator[Parcel]:
         """Read it to the end. Rows keep the `order` that they have in their own flow."""
         context = self.context
         try:
@@ -235,7 +235,7 @@ class Turns:
             raise
         return inflow
 
-    def blocks(self, inflow: Inflow) -> Generator[Block, None, None]:
+    def blocks(self, inflow: Inflow) -> Generator[Block]:
         """The blocks of a bare source, unparsed."""
         try:
             yield from inflow.blocks or ()
@@ -243,7 +243,7 @@ class Turns:
             self._current = None
             inflow.close()
 
-    def parcels(self, inflow: Inflow) -> Generator[Parcel, None, None]:
+    def parcels(self, inflow: Inflow) -> Generator[Parcel]:
         """As `Inflow.parcels`. If it has sinks, they stay open for the run to commit."""
         held: Parcel | None = None
         saved = False

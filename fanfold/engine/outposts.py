@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from fanfold.engine.context import Context
-
-T = TypeVar("T")
 
 
 class Outposts(Protocol):
@@ -17,7 +15,7 @@ class Outposts(Protocol):
     #: True: they have our files at our paths. None: they share only object stores with us.
     shared_storage: bool | None
 
-    def call(self, job: Callable[[], T]) -> Callable[[], T | None]:
+    def call[T](self, job: Callable[[], T]) -> Callable[[], T | None]:
         """Start a job beside a worker. Gives a function that waits for it: None if it failed."""
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from fanfold.engine.context import Context
 from fanfold.engine.errors import ScriptError, UsageError, blame
@@ -13,7 +12,7 @@ from fanfold.engine.source import Source
 from fanfold.engine.step import Step
 from fanfold.engine.translate.placing import placed
 
-Factory: TypeAlias = Callable[[], "tuple[Node, ...]"]
+type Factory = Callable[[], tuple[Node, ...]]
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Handler:
     quiet: bool = False  #: whether it only writes a file, and so runs none of the user's code
 
 
-Node: TypeAlias = Step | Spread | Collect | Handler
+type Node = Step | Spread | Collect | Handler
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def usable_cpus() -> int:
     )
     try:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):  # no quota
+    except OSError, ValueError:  # no quota
         return count
     return min(count, -(-quota // period))
 

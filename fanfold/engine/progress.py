@@ -16,7 +16,7 @@ _DELAY = 0.2  # a run this short shows no bar, and so never imports tqdm
 def _watched() -> bool:
     try:
         return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
-    except (AttributeError, ValueError):  # it is missing, closed, or a logger's stand-in
+    except AttributeError, ValueError:  # it is missing, closed, or a logger's stand-in
         return False
 
 

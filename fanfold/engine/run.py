@@ -78,7 +78,7 @@ class Run:
             pass
         return self.stats
 
-    def batches(self) -> Generator[Batch, None, None]:
+    def batches(self) -> Generator[Batch]:
         """The rows that reach the end. Those that follow a sink come after its commit."""
         context, started = self._context, time.perf_counter()
         context.cleanup.callback(context.loop.close)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 from unicodedata import normalize
 
 from fanfold.engine.errors import ColumnError
 
 #: What a step, a source or a sink says of itself: see `engine.describe`.
-About: TypeAlias = dict[str, Any]
+type About = dict[str, Any]
 
 
 def fold(name: str) -> str:

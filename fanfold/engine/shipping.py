@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dis
 import functools
-import inspect
 import io
 import linecache
 import marshal
@@ -15,6 +14,7 @@ import traceback
 import types
 import typing
 import weakref
+from annotationlib import Format, get_annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from types import CodeType, FunctionType
@@ -125,7 +125,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise TypeError("what is written to a copy of a file would be lost")
         if isinstance(value, _CACHED) and not _importable(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
-        if isinstance(value, typing.ForwardRef):  # from Python 3.14, it holds its whole scope
+        if isinstance(value, typing.ForwardRef):  # it holds its whole scope
             again = functools.partial(typing.ForwardRef, module=value.__forward_module__)
             return again, (value.__forward_arg__,)
         try:
@@ -150,7 +150,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _reduce_struct(value, token)
         state = reduced[2][0] if len(reduced) > 2 else {}
         state.pop("__msgspec_cache__", None)  # msgspec.convert leaves it on a dataclass
-        if annotations := _annotations(value):  # from Python 3.14, cloudpickle leaves them out
+        if annotations := _annotations(value):  # cloudpickle leaves them out
             state.pop("__annotations_cache__", None)
             with suppress(Exception):  # if they can't be resolved here, nothing needs them
                 hints = typing.get_type_hints(value, include_extras=True)
@@ -160,15 +160,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _annotations(value: type | FunctionType) -> dict[str, Any]:
-    """From Python 3.14 they are worked out on first use, and may name what was never imported."""
+    """They are worked out on first use, and may name what was never imported."""
     try:
-        return inspect.get_annotations(value)
+        return get_annotations(value)
     except Exception:
-        if sys.version_info >= (3, 14):
-            from annotationlib import Format, get_annotations
-
-            return get_annotations(value, format=Format.STRING)
-        raise
+        return get_annotations(value, format=Format.STRING)
 
 
 def _with_settled_annotations(function: FunctionType) -> FunctionType:

@@ -96,7 +96,7 @@ class ReadyBlock(Block):
 class Reading:
     """A source, opened for one run."""
 
-    blocks: Generator[Block, None, None]  #: in order, each of about `context.pace.size` bytes
+    blocks: Generator[Block]  #: in order, each of about `context.pace.size` bytes
     schema: Schema = field(default_factory=Schema)
     size: int | None = None  #: in bytes, for the progress bar
     #: Whether parsing on other threads pays. Never set it if `blocks` runs the user's code.

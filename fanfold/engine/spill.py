@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
@@ -15,13 +15,11 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import Error, UsageError, WorkerError, summary
 from fanfold.engine.lazy import pl
 
-T = TypeVar("T")
-
 MEMORY = 192 << 20  #: the bytes of rows that one step holds before it spills
 _SAMPLE = 16  # Python objects of a column that are measured
 
 
-class Spool(Generic[T]):
+class Spool[T]:
     """Items in a file, to be read back after the last. It goes when all are read in order."""
 
     def __init__(self, step: str, context: Context, cleanup: ExitStack) -> None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import chain
 from operator import is_, itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row, shared_keys
 from fanfold.engine.columns import Column
 
 #: Each column of some rows, or None for one that the functions left as it was.
-_Table: TypeAlias = "dict[str, Column | None]"
+type _Table = dict[str, Column | None]
 
 
 class Whole(dict[str, Any]):
@@ -84,7 +84,7 @@ class Takeback:
         table: _Table = {}
         for number, name in enumerate(names):
             column = cells[number :: len(names)]
-            same = name in given and all(map(is_, column, given[name]))
+            same = name in given and all(map(is_, column, given[name], strict=True))
             table[name] = None if same else self._packed(column)
         return table
 

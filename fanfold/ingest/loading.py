@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import fanfold as ff
 from fanfold import reading
@@ -22,7 +22,7 @@ from fanfold.ingest.catalog import DATABASE, Catalog, DataSet, opened, staging_t
 from fanfold.ingest.rejects import Rejects
 from fanfold.ingest.template import CONFIG, Template, read_template, script
 
-PathName: TypeAlias = str | os.PathLike[str]
+type PathName = str | os.PathLike[str]
 
 #: A step's option that a message may name, and the schema's heading for it.
 _HEADINGS = {"formats": "format"} | {n: n for n in ("nulls", "decimal", "thousands", "currency")}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 SOURCE = "_source "  #: starts the name of a column that carries a field for the tables alone
 
@@ -36,7 +36,7 @@ class Lookup(NamedTuple):
 
 
 #: Where a table's column gets its values. Text names a column of the rows.
-Origin: TypeAlias = str | Constant | Lookup
+type Origin = str | Constant | Lookup
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import NoReturn
 
 from fanfold.configuration import read_toml
 from fanfold.engine.errors import UsageError
 from fanfold.engine.schema import suggest
 from fanfold.jobs.assets import Asset, Dataset
 
-Root: TypeAlias = str | os.PathLike[str]
+type Root = str | os.PathLike[str]
 FILE = "asset.toml"
 _LONGEST_NAME = 200  # bytes: it names the job's log file
 

@@ -149,7 +149,7 @@ class Processes:
             return False
         try:
             outcome = msgspec.json.decode(self._file(job).read_bytes(), type=_Outcome)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             job.end("failed", "its process died: it was killed, or the machine restarted")
             return True
         ended = datetime.fromtimestamp(outcome.ended, UTC)

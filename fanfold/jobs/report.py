@@ -22,7 +22,7 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
     """Rows as lines whose cells stand in columns."""
     cells = [list(map(str, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells)
 
 
 def _rows(job: Job) -> str:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import msgspec
 
 from fanfold.engine.errors import UsageError
 from fanfold.jobs.graph import Graph
 
-State: TypeAlias = Literal["waiting", "running", "done", "failed", "cancelled"]
+type State = Literal["waiting", "running", "done", "failed", "cancelled"]
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
@@ -50,7 +50,7 @@ class Job(msgspec.Struct):
 
 
 #: By name, each after those that it depends on.
-Jobs: TypeAlias = dict[str, Job]
+type Jobs = dict[str, Job]
 
 
 def new_round(graph: Graph, last: Jobs, number: int, only: Collection[str], failed: bool) -> Jobs:

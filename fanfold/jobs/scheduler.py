@@ -198,7 +198,7 @@ def run(
                 waiting = sum(job.state == "waiting" and job.tasks > 0 for job in jobs)
                 scheduler.processes.prepare(min(waiting, load + 1, _MOST_SPARES))
                 scheduler.processes.wait(_POLL)
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             if number:
                 scheduler.interrupt(number)
                 scheduler.announce()

@@ -99,7 +99,7 @@ class Group:
             try:
                 os.killpg(group, number)
                 reached = True
-            except (ProcessLookupError, PermissionError):
+            except ProcessLookupError, PermissionError:
                 pass
         return reached
 
@@ -133,7 +133,7 @@ def _take_report(path: str) -> dict[str, Any]:
         with open(path, "rb") as file:
             os.unlink(path)
             return dict(json.load(file))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from fanfold.engine.schema import fit
 from fanfold.lineage.sql import STRIP, Term, Unsayable, call, cell, literal, quote, reads, truth
 
-Record: TypeAlias = dict[str, Any]  #: a step of the raw plan
-Origins: TypeAlias = frozenset[tuple[str, str]]  #: inputs, each with a column
+type Record = dict[str, Any]  #: a step of the raw plan
+type Origins = frozenset[tuple[str, str]]  #: inputs, each with a column
 UNKNOWN: Origins = frozenset({("", "")})
 
 

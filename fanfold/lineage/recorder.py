@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from fanfold.engine.stats import Stats
     from fanfold.lineage.query import Record
 
-Location: TypeAlias = str | os.PathLike[str] | None
+type Location = str | os.PathLike[str] | None
 
 
 def run_id() -> str:

@@ -33,7 +33,7 @@ class Decrypted:
         """The plain text. Raises before any of it is given if the file is not intact."""
         return as_file(self._chunks())
 
-    def _chunks(self) -> Generator[bytes, None, None]:
+    def _chunks(self) -> Generator[bytes]:
         with ExitStack() as stack:
             keyring = self.keyring
             if not keyring.home.exists():

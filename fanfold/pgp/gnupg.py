@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 from fanfold.engine.errors import SinkError, SourceError, UsageError
 from fanfold.engine.staging import PrivateFolder
@@ -22,7 +22,7 @@ from fanfold.remote.base import pieces
 from fanfold.remote.urls import check_local
 
 #: A key's file, or its content.
-Key: TypeAlias = "str | bytes | os.PathLike[str]"
+type Key = str | bytes | os.PathLike[str]
 
 _SHORT = 2 << 20  # bytes of a message whose plain text may wait in memory for the integrity check
 _HELD = 16 << 20  # and the most bytes of that text
@@ -142,9 +142,7 @@ class Keyring:
         if process.returncode:
             raise SinkError(f"gpg could not encrypt: {_last_words(told)}")
 
-    def decrypt(
-        self, source: IO[bytes], name: str, passphrase: str | None
-    ) -> Generator[bytes, None, None]:
+    def decrypt(self, source: IO[bytes], name: str, passphrase: str | None) -> Generator[bytes]:
         """The plain text of a real file.
 
         Integrity is known only at a message's end, so a long one is decrypted twice. The first

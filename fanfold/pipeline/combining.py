@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from fanfold.engine.batch import Row
 from fanfold.engine.errors import UsageError
@@ -112,10 +112,7 @@ class Combining(Base):
         return result
 
 
-P = TypeVar("P", bound=Combining)
-
-
-def concat(*pipelines: P) -> P:
+def concat[P: Combining](*pipelines: P) -> P:
     """The rows of each pipeline in turn: `first.concat(*others)`.
 
     >>> ff.concat(ff.rows([{"id": 1}]), ff.rows([{"id": 2, "new": True}])).to_list()

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from fanfold.lineage.dataflow import Dataflow
 
 _QUIET = Options(progress=False)
-_iterators: WeakKeyDictionary[Generator[Row, None, None], int] = WeakKeyDictionary()
+_iterators: WeakKeyDictionary[Generator[Row], int] = WeakKeyDictionary()
 
 
 @atexit.register
@@ -117,7 +117,7 @@ class Running(Base):
         _iterators[rows] = os.getpid()
         return rows
 
-    def _rows(self, options: Options) -> Generator[Row, None, None]:
+    def _rows(self, options: Options) -> Generator[Row]:
         with unwinding_on_signals(), closing(Run(self.plan, options).batches()) as batches:
             for batch in batches:
                 yield from batch.rows()

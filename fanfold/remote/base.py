@@ -53,7 +53,7 @@ class RemoteFile(ABC):
 
 
 class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Generator[bytes, None, None]) -> None:
+    def __init__(self, chunks: Generator[bytes]) -> None:
         self._chunks = chunks
         self._held = memoryview(next(chunks, b""))  # so a file that can't be read fails to open
         self._error: Exception | None = None
@@ -81,7 +81,7 @@ class _Chunks(io.RawIOBase):
         super().close()
 
 
-def as_file(chunks: Generator[bytes, None, None]) -> IO[bytes]:
+def as_file(chunks: Generator[bytes]) -> IO[bytes]:
     """A binary file that reads these chunks, and closes their generator."""
     return io.BufferedReader(_Chunks(chunks), 1 << 16)
 

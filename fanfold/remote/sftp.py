@@ -64,7 +64,7 @@ class SftpFile(RemoteFile):
     def open(self) -> IO[bytes]:
         return as_file(self._download())
 
-    def _download(self) -> Generator[bytes, None, None]:
+    def _download(self) -> Generator[bytes]:
         with self._login.sftp(f"read {self.name}") as sftp, sftp.open(self.path, "rb") as file:
             _quieten(file)
             size = file.stat().st_size

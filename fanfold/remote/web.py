@@ -11,7 +11,7 @@ from email.utils import mktime_tz, parsedate_tz
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from fanfold.engine.context import Context
 from fanfold.engine.errors import Error, SinkError, SourceError, UsageError, need, summary
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 else:
     httpx = need("httpx", "http")
 
-T = TypeVar("T")
 TIMEOUT, RETRIES = 30.0, 3
 _REDIRECTS = 20
 _LONGEST_WAIT = 300  # seconds
@@ -44,7 +43,7 @@ def parse(url: str, base: httpx.URL | None = None) -> httpx.URL:
     """An HTTP URL, which may be relative to `base`."""
     try:
         parsed = base.join(url) if base else httpx.URL(url)
-    except (httpx.InvalidURL, ValueError):
+    except httpx.InvalidURL, ValueError:
         parsed = None
     if parsed is None or parsed.scheme not in ("http", "https") or not parsed.host:
         raise UsageError(f"{shown(url)} is no HTTP URL. Give one such as https://host/path.")
@@ -76,7 +75,7 @@ class Caller:
                 name = shown(str(self.home))
                 raise kind(f"The request for {name} failed: {summary(error)}") from None
 
-    def call(
+    def call[T](
         self, method: str, url: httpx.URL, body: Mapping[str, Any], take: Callable[[Any], T]
     ) -> T:
         """`take(response)` for the final response, which is open. `body` is httpx's arguments."""
@@ -167,7 +166,7 @@ class WebFile(RemoteFile):
     def open(self) -> IO[bytes]:
         return as_file(self._download())
 
-    def _download(self) -> Generator[bytes, None, None]:
+    def _download(self) -> Generator[bytes]:
         caller = Caller(parse(self._url), {"Accept-Encoding": "identity"})
         with caller.connected(), closing(caller.call("GET", caller.home, {}, lambda r: r)) as reply:
             if reply.status_code != 200:

@@ -11,7 +11,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.bulk import write_in_slices
@@ -23,7 +23,7 @@ from fanfold.engine.sink import Destination, Writer
 from fanfold.engine.staging import StagedPath
 from fanfold.remote.urls import Outbox, filename, is_url, shown
 
-Target: TypeAlias = "str | os.PathLike[str] | IO[bytes] | IO[str]"
+type Target = str | os.PathLike[str] | IO[bytes] | IO[str]
 
 
 class FileSink(Destination):

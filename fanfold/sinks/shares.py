@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, chain, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
@@ -23,7 +23,7 @@ FIELD = re.compile(r"\{(?!worker\})([^{}/]+)\}")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f/\\%{}?#]|^[.~]|^-\Z")
 _FEW = 128  # rows in a share, below which Polars' fixed costs outweigh its speed
 
-Key: TypeAlias = tuple[str, ...]  #: the text of each field
+type Key = tuple[str, ...]  #: the text of each field
 
 
 class Share(NamedTuple):
@@ -74,7 +74,7 @@ class Dealer:
         }
         keys, counts, indexes = self._groups_by_polars(columns) or self._groups(columns)
         contents = self._contents(detached(batch).take(indexes), counts)
-        return Shares(list(map(Share, keys, counts, contents)), absent)
+        return Shares(list(map(Share, keys, counts, contents, strict=True)), absent)
 
     def _groups(self, columns: list[Column]) -> tuple[list[Key], list[int], Column]:
         """Each file's key and number of rows, and the indexes of all rows, file by file."""

@@ -75,7 +75,7 @@ class ArchiveSource(Source):
         hidden = any(is_hidden(part, self._pattern) for part in path.split("/"))
         return not hidden and matches(self._pattern, path)
 
-    def _blocks(self, inputs: list[Input], context: Context) -> Generator[Block, None, None]:
+    def _blocks(self, inputs: list[Input], context: Context) -> Generator[Block]:
         spill, numbers = cache(context.folder), map(str, count())
         for input_ in inputs:
             rows, line = self._rows(input_, lambda: spill().path / next(numbers), context), 1
@@ -89,7 +89,7 @@ class ArchiveSource(Source):
 
     def _rows(
         self, input_: Input, new_path: Callable[[], Path], context: Context
-    ) -> Generator[Row, None, None]:
+    ) -> Generator[Row]:
         unpacker = Unpacker(input_.name, self._wanted, self._password, self._max_size)
         with undamaged(input_.name, _KIND), seekable(input_, context, unpack=False) as file:
             for entry in unpacker.entries(file, context):

@@ -96,7 +96,7 @@ class Unpacker:
         """One wrong password in 256 passes zip's own test, and gives noise."""
         try:
             return member.read(size)
-        except (zipfile.BadZipFile, zlib.error):
+        except zipfile.BadZipFile, zlib.error:
             raise self._locked() from None
 
     def _tar(self, file: IO[bytes]) -> Iterator[Entry]:

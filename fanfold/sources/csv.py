@@ -89,7 +89,7 @@ class CsvSource(Source):
         names: tuple[str, ...],
         large: bool,
         context: Context,
-    ) -> Generator[Block, None, None]:
+    ) -> Generator[Block]:
         size = self._block_size
         if far:
             from fanfold.sources.ranges import Surveys

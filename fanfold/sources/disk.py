@@ -18,7 +18,7 @@ def look_up(path: str, context: Context) -> tuple[Path, os.stat_result] | None:
         status = os.lstat(path)
         if stat.S_ISLNK(status.st_mode):
             return Path(path).resolve(), os.stat(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     folder, slash, name = path.rpartition("/")
     key = look_up, "" if path.startswith("/") else os.getcwd(), folder + slash

@@ -130,7 +130,7 @@ class ExcelSource(Source):
         check_header(name, names, self._fields)
         return _Table(name, names, min(used), chain(top[count + 1 :], rows), notes)
 
-    def _blocks(self, tables: Iterator[_Table], context: Context) -> Generator[Block, None, None]:
+    def _blocks(self, tables: Iterator[_Table], context: Context) -> Generator[Block]:
         names: tuple[str, ...] = ()
         for table in tables:
             names = union([names, table.names])

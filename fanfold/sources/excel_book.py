@@ -7,7 +7,7 @@ import threading
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import IO, Any
 
 from fanfold.engine.errors import SourceError, need
 from fanfold.engine.schema import fit, suggest
@@ -19,9 +19,8 @@ from fanfold.sources.expansion import check_expansion, most_bytes
 from fanfold.sources.inputs import undamaged
 
 _KIND = "an Excel workbook"
-T = TypeVar("T")
 #: Gives a sheet's rows from its top, each from its first used column. Call it to start again.
-Rows: TypeAlias = Callable[[], Iterator[list[Any]]]
+type Rows = Callable[[], Iterator[list[Any]]]
 
 
 class Book:
@@ -53,7 +52,7 @@ class Book:
         except Exception as error:
             self._damage = error
 
-    def _search(self, name: str, find: Callable[[IO[bytes]], T]) -> T:
+    def _search[T](self, name: str, find: Callable[[IO[bytes]], T]) -> T:
         assert self._parts
         with undamaged(self._name, _KIND), self._parts.open(name) as part:
             return find(part)

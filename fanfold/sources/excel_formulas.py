@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, repeat
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 from fanfold.sources.excel_parts import column_index
@@ -23,7 +23,7 @@ class Uncalculated(NamedTuple):
 
 
 #: Such formulas by row and then by column, both counted from 0.
-Unsaved: TypeAlias = dict[int, dict[int, Uncalculated]]
+type Unsaved = dict[int, dict[int, Uncalculated]]
 
 
 def unsaved(part: IO[bytes]) -> Unsaved:

@@ -10,7 +10,6 @@ import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 from unicodedata import normalize
 
 from fanfold.engine.batch import Row
@@ -23,8 +22,8 @@ from fanfold.remote.urls import check_local
 from fanfold.sources.disk import look_up
 from fanfold.sources.records import ready, sifted
 
-Pattern: TypeAlias = "str | re.Pattern[str]"
-Moment: TypeAlias = "dt.date | str"
+type Pattern = str | re.Pattern[str]
+type Moment = dt.date | str
 
 FILE_ROW = Schema(("file", "filename", "size", "modified"), open=False)
 _ROW_BYTES = 512
@@ -163,7 +162,7 @@ class FilesSource(Source):
             elif date is not None:
                 yield file_row(path, path.name, status.st_size, date)
 
-    def _blocks(self, rows: list[Row | Reject], context: Context) -> Generator[Block, None, None]:
+    def _blocks(self, rows: list[Row | Reject], context: Context) -> Generator[Block]:
         if not rows:
             yield ready(self.name, sifted([]), 0, notes=[f"{self.name}: no file was found"])
         start = 0

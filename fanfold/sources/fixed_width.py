@@ -67,9 +67,7 @@ class FixedWidthSource(Source):
         blocks = self._blocks(inputs, large, context)
         return Reading(blocks, self.schema(context), total_size(inputs), parallel=large)
 
-    def _blocks(
-        self, inputs: list[Input], large: bool, context: Context
-    ) -> Generator[Block, None, None]:
+    def _blocks(self, inputs: list[Input], large: bool, context: Context) -> Generator[Block]:
         least = polars_from(large, self._block_size, context, len(self._places))
         for input_ in inputs:
             with TextStream(input_, self._encoding, "strict", context) as stream:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from itertools import count
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 from fanfold.engine.batch import Row
@@ -26,7 +26,7 @@ from fanfold.sources.http_secrets import excerpt, without_secrets
 if TYPE_CHECKING:
     import httpx
 
-NextPage: TypeAlias = Callable[[Row], str | Mapping[str, Any] | None] | bool
+type NextPage = Callable[[Row], str | Mapping[str, Any] | None] | bool
 _NAMES = ("url", "status", "headers", "body")
 
 
@@ -70,7 +70,7 @@ class HttpSource(Source):
             refuse_glance(f"a {self.method} to {self.name}", "may change something there")
         return Reading(self._pages(context), self.schema(context))
 
-    def _pages(self, context: Context) -> Generator[Block, None, None]:
+    def _pages(self, context: Context) -> Generator[Block]:
         caller = dataclasses.replace(self.caller, sleep=sleeper(context))
         url, seen = caller.home, set()
         with caller.connected():
@@ -152,5 +152,5 @@ def _text(content: bytes, charset: str | None) -> str | bytes:
     """The text, or the bytes if they are not in the encoding that was announced."""
     try:
         return content.decode(charset or "utf-8").removeprefix("\ufeff")
-    except (UnicodeError, LookupError):
+    except UnicodeError, LookupError:
         return content

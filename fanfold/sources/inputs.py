@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NoReturn, Protocol, TypeAlias
+from typing import IO, Any, NoReturn, Protocol
 
 from fanfold.engine.bundle import bundled
 from fanfold.engine.compression import compression_of, extensions, is_cut
@@ -40,7 +40,7 @@ class Handle(Protocol):
         """A new binary file, at its start, which the caller closes."""
 
 
-Location: TypeAlias = (
+type Location = (
     "str | os.PathLike[str] | IO[bytes] | Handle | Mapping[str, Any] | Sequence[Location]"
 )
 
@@ -261,11 +261,11 @@ def polars_from(large: bool, block_size: int | None, context: Context, width: in
 
 
 def in_bundles(
-    blocks: Generator[Block, None, None],
+    blocks: Generator[Block],
     inputs: Sequence[Input],
     size: int | None,
     context: Context,
-) -> Generator[Block, None, None]:
+) -> Generator[Block]:
     """The inputs' blocks, with those of small files joined unless they may be slow to come."""
     if len(inputs) == 1 or context.settings.debug or not all(each.path for each in inputs):
         return blocks

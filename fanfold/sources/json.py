@@ -127,7 +127,7 @@ def _values(lines: list[bytes], first: int) -> Iterator[tuple[int, Any]]:
 def _decode(line: bytes) -> Any:
     try:
         return msgspec.json.decode(line)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except ValueError, msgspec.DecodeError, RecursionError:
         pass  # Python's parser also reads the NaN that Python writes, and explains errors better
     try:
         return json.loads(line.decode())
@@ -157,7 +157,7 @@ class JsonLinesSource(_JsonFamily):
 
     def _blocks(
         self, inputs: list[Input], large: bool, columnar: bool, context: Context
-    ) -> Generator[Block, None, None]:
+    ) -> Generator[Block]:
         for number, input_ in enumerate(inputs):
             with self._stream(input_, context) as stream:
                 if large and not number:
@@ -193,7 +193,7 @@ class JsonSource(_JsonFamily):
         inputs = self._inputs.find(context)
         return Reading(self._blocks(inputs, context), self.schema(context), total_size(inputs))
 
-    def _blocks(self, inputs: list[Input], context: Context) -> Generator[Block, None, None]:
+    def _blocks(self, inputs: list[Input], context: Context) -> Generator[Block]:
         for input_ in inputs:
             with self._stream(input_, context) as stream:
                 yield from self._records(stream, context)

@@ -19,6 +19,7 @@ ITEMS = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _SPACE = re.compile(r"[ \t\r\n]*")
 _START = re.compile(r'\{\s*"[^"]*"')
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_TOKEN = b"NaInfity true false null 0123456789.+-Ee\\"  # cut inside a word, JSON is only malformed
 _LONG = 1 << 18  # characters of a value, from which its end is sought before it is built
 
 
@@ -31,7 +32,7 @@ class Run(NamedTuple):
 
 def _is_cut(text: str) -> bool:
     """Whether the text surely ends inside its first value. No object is built to find out."""
-    data = text.encode("utf-8", "replace")
+    data = text.encode("utf-8", "replace").rstrip(_TOKEN)
     # Python's parser also reads these, and half a surrogate pair.
     for lax, strict in ((b"NaN", b"111"), (b"Infinity", b"11111111"), (b"\\u", b"\\n")):
         data = data.replace(lax, strict) if lax[:1] in data else data
@@ -104,7 +105,7 @@ class Document:
         try:
             data = f"[{items[:-1]}]".encode()
             count = len(ITEMS(data))
-        except (ValueError, msgspec.DecodeError, RecursionError):
+        except ValueError, msgspec.DecodeError, RecursionError:
             return None
         line = self._line_here()
         self._at += len(items) - 1

@@ -37,7 +37,7 @@ def table_types(data: bytes) -> dict[str, type] | None:
     lines = data[: max(SAMPLE_BYTES, data.find(b"\n") + 1)].split(b"\n", _SAMPLE_LINES)[:-1]
     try:
         rows: list[dict[str, Any]] = [msgspec.json.decode(line, type=dict) for line in lines]
-    except (ValueError, msgspec.DecodeError, RecursionError):
+    except ValueError, msgspec.DecodeError, RecursionError:
         return None
     types = {}
     for name in shared_keys(rows) or ():

@@ -73,7 +73,7 @@ class ParquetSource(Source):
 
     def _all_blocks(
         self, inputs: list[Input], names: tuple[str, ...], large: bool, context: Context
-    ) -> Generator[Block, None, None]:
+    ) -> Generator[Block]:
         for input_ in inputs:
             path, here = _own_path(input_), outposts(context) is None
             version = _Version(input_.name, path, _stamp(path, here), here) if path else None

@@ -63,7 +63,7 @@ class SqlSource(Source):
             traffic.clear()
         return Reading(self._blocks(query, context), Schema(query.names, open=False))
 
-    def _blocks(self, query: _Query, context: Context) -> Generator[Block, None, None]:
+    def _blocks(self, query: _Query, context: Context) -> Generator[Block]:
         line = 1
         while columns := query.next():
             start, count = 0, len(columns[0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from fanfold.engine.batch import Batch
 from fanfold.engine.cells import Guess, map_cells
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _WORTH_PACKING = 2000  # cells that come as Python objects: fewer don't pay for importing Polars
 
 #: What stands for no value, besides the empty text.
-Nulls: TypeAlias = str | int | Iterable[str | int]
+type Nulls = str | int | Iterable[str | int]
 
 
 def label(verb: str, names: Iterable[str]) -> str:
@@ -138,7 +138,7 @@ class Conversion(CellStep):
                 return None  # a workbook holds -999 as a number
             else:
                 result = self.from_other(value)
-        except (ArithmeticError, TypeError, ValueError):  # NaN, or too many digits
+        except ArithmeticError, TypeError, ValueError:  # NaN, or too many digits
             result = None
         if result is None:
             hint = "" if text is None else self.hint(text)

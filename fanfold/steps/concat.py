@@ -81,7 +81,7 @@ class Concat(Step):
             inflow = self._turns.start(plan, self._owner(number))
             yield from self._following(self._turns.parcels(inflow))
 
-    def _following(self, parcels: Generator[Parcel, None, None]) -> Iterator[Parcel]:
+    def _following(self, parcels: Generator[Parcel]) -> Iterator[Parcel]:
         with closing(parcels):
             for parcel in parcels:
                 parcel, self._last = follow(parcel, self._last)

@@ -17,7 +17,7 @@ def _copied(value: Any) -> Any:
     except TypeError:
         try:
             return copy.deepcopy(value)
-        except (TypeError, copy.Error):  # it holds an open file, a lock or the like
+        except TypeError, copy.Error:  # it holds an open file, a lock or the like
             return copy.copy(value)
     return value
 

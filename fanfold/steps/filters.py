@@ -131,7 +131,10 @@ class _ValueFilter(Step):
         return Use(self.names)
 
     def describe(self, schema: Schema) -> About:
-        return {"op": "set", "keep": ["and", *map(_Match.expression, self.tests, self.names)]}
+        return {
+            "op": "set",
+            "keep": ["and", *map(_Match.expression, self.tests, self.names, strict=True)],
+        }
 
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         for name, test in zip(self.names, self.tests, strict=True):

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch
@@ -20,7 +20,7 @@ from fanfold.steps.helper import Helper
 _PATIENCE = 0.1  # seconds that the rows of small files wait for more
 _FEW = 2000  # parsed rows, from which a batch is worth going on alone
 
-_Piece: TypeAlias = Lines | Parcel
+type _Piece = Lines | Parcel
 
 
 class Gathering:

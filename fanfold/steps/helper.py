@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from fanfold.engine.context import Context
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
-
-T = TypeVar("T")
 
 
 class Helper:
@@ -21,7 +19,7 @@ class Helper:
         self._name, self._cleanup = name, context.cleanup.enter_context(ExitStack())
         self._pool: ThreadPoolExecutor | None = None
 
-    def start(self, work: Callable[[], T]) -> Future[T]:
+    def start[T](self, work: Callable[[], T]) -> Future[T]:
         """Do some work, after all that was started before it."""
         if self._pool is None:
             from concurrent.futures import ThreadPoolExecutor

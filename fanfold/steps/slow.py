@@ -135,7 +135,7 @@ class SlowCall(Step):
 
         return call
 
-    def _run_here(self, rows: list[Row]) -> Generator[list[Outcome], None, None]:
+    def _run_here(self, rows: list[Row]) -> Generator[list[Outcome]]:
         """One call at a time on this thread, which may own the function's connection."""
         call = self._blocking(self._context.stop)
         outcomes, due = [], time.monotonic() + POLL
@@ -147,7 +147,7 @@ class SlowCall(Step):
         if outcomes:
             yield outcomes
 
-    def _run_on_loop(self, rows: list[Row]) -> Generator[list[Outcome], None, None]:
+    def _run_on_loop(self, rows: list[Row]) -> Generator[list[Outcome]]:
         """Gives the outcomes that are ready, in order. Closing it cancels the calls."""
         lanes = Lanes(rows, self.limits.concurrency)
         if self._async or self.limits.timeout is not None:

@@ -121,7 +121,7 @@ class Mean(Sum):
 
     def results(self) -> Column:
         with _digits(_MEAN_DIGITS):
-            return list(map(_divided, cols.values(self.values), self._counts.values))
+            return list(map(_divided, cols.values(self.values), self._counts.values, strict=True))
 
 
 class Min(Total):

@@ -161,8 +161,6 @@ assert there == rows.add_step(look).to_list(), there
 @pytest.mark.parametrize("future", [True, False])
 def test_annotations_arrive_and_need_not_resolve(future):
     code = "from __future__ import annotations\n" * future + ANNOTATED
-    if not future and sys.version_info < (3, 14):  # where they are worked out at once
-        code = code.replace("date.Hidden", "Hidden").replace("Hidden", "'Hidden'")
     Path("job.py").write_text(code)
     result = python("job.py")
     assert result.returncode == 0, result.stderr

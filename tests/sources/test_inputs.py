@@ -8,16 +8,12 @@ import os
 import subprocess
 import sys
 import threading
+from compression import zstd
 from pathlib import Path
 
 import pytest
 
 import fanfold as ff
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 PACKERS = {"gz": gzip, "bz2": bz2, "xz": lzma, "zst": zstd}
 TEXTS = {

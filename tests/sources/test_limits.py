@@ -9,6 +9,7 @@ import pytest
 from openpyxl.styles import Font
 
 import fanfold as ff
+from fanfold.sources.json_document import _is_cut
 from tests.support import python
 
 MIB = 1 << 20
@@ -97,3 +98,8 @@ def test_a_stray_cell_far_from_the_table(column):
 def test_a_long_value(verb, length, words):
     with pytest.raises(ff.RowError, match=words):
         getattr(ff.rows([{"v": "1" * length}]), verb)("v").go()
+
+
+def test_a_long_json_record_is_never_built_wherever_it_is_cut():
+    text = '{"rows":[[NaN,-Infinity,Infinity,"\\ud800\\n",true,false,null,-1.5e+3,{"a":1}]]}'
+    assert [end for end in range(1, len(text) + 1) if not _is_cut(text[:end])] == [len(text)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TypeAlias
 
 from fanfold.engine.context import Context
 from fanfold.engine.messages import Order, Reply
@@ -38,7 +37,7 @@ class Link(ABC):
 
 #: `start(index, deliver, context)` starts a worker, without waiting for it. Its replies go to
 #: `deliver` in order, on any thread; so does `Died`. `deliver` may block: the worker then waits.
-Starter: TypeAlias = Callable[[int, Callable[[Reply], None], Context], Link]
+type Starter = Callable[[int, Callable[[Reply], None], Context], Link]
 
 
 def link_class(executor: str) -> Starter:

@@ -72,7 +72,7 @@ class _Parent:
         self._context.check()  # the user's code may have swallowed Stopped
         try:
             parts = self._channel.receive()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise Stopped from None
         order = loads(parts)
         if self._habits and isinstance(order, Build):

@@ -9,11 +9,10 @@ import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
 from fanfold.engine.errors import WorkerError
 
-Modules: TypeAlias = dict[str, dict[str, bytes]]  #: for each folder of `sys.path`, its files
+type Modules = dict[str, dict[str, bytes]]  #: for each folder of `sys.path`, its files
 _MOST = 32 << 20
 
 

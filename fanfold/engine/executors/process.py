@@ -84,7 +84,7 @@ class ProcessLink(Link):
                     commits += isinstance(reply, Committed)
                     self._deliver(reply)
                 del reply
-        except (EOFError, OSError):
+        except EOFError, OSError:
             if commits < 2:
                 self._deliver(Died(WorkerError(f"Worker {self._index} {self._process.fate()}")))
         except BaseException as error:  # nobody else would hear of it, and the run would hang

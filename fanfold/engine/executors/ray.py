@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from fanfold.engine.context import OWN_DISK_VARIABLE, POLL, Context
 from fanfold.engine.errors import WorkerError, redact
@@ -26,7 +26,6 @@ from fanfold.engine.messages import Reply
 from fanfold.engine.plan import Spread
 from fanfold.engine.staging import TAG_VARIABLE
 
-T = TypeVar("T")
 PLACING = 60.0  #: the seconds that Ray has to find a worker its place
 _SECONDS = 0.25  # of user code in a block: each call through Ray costs both ends milliseconds
 _OPTIONS = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
@@ -101,7 +100,7 @@ class Cluster:
                 importlib.import_module("ray.dag")
         return self._children[index]
 
-    def call(self, job: Callable[[], T]) -> Callable[[], T | None]:
+    def call[T](self, job: Callable[[], T]) -> Callable[[], T | None]:
         """See `Outposts.call`."""
         return self._children[next(self._turns) % self.count].call(job, self._context)
 
@@ -201,7 +200,7 @@ class _FarChild:
             raise BrokenPipeError
         self._sending = self._actor.send.remote(outside(parts))
 
-    def call(self, job: Callable[[], T], context: Context) -> Callable[[], T | None]:
+    def call[T](self, job: Callable[[], T], context: Context) -> Callable[[], T | None]:
         answer = None if self._over.is_set() else self._actor.call.remote(pickle.dumps(job))
 
         def result() -> T | None:

@@ -11,8 +11,7 @@ from fanfold.engine.translate.paths import Path
 from fanfold.engine.translate.symbols import ROW, Entries, Symbol, cell_value, key, symbol
 from fanfold.engine.translate.tree import Apply, Const, Node
 
-INSTRUCTIONS = {"BUILD_SET", "SET_UPDATE", "LIST_EXTEND"}
-INSTRUCTIONS |= {"BUILD_MAP", "BUILD_CONST_KEY_MAP", "DICT_UPDATE"}
+INSTRUCTIONS = {"BUILD_SET", "SET_UPDATE", "LIST_EXTEND", "BUILD_MAP", "DICT_UPDATE"}
 _FIXED = (tuple, frozenset)
 
 
@@ -28,8 +27,6 @@ def built(op: Op, path: Path) -> Symbol:
         case "BUILD_MAP":
             flat = path.pop(2 * op.arg)
             return _dict(path, flat[::2], flat[1::2])
-        case "BUILD_CONST_KEY_MAP" if isinstance(keys := path.stack.pop(), Const):
-            return _dict(path, list(map(Const, keys.value)), path.pop(op.arg))
         case "DICT_UPDATE" if op.arg == 1:
             first, second = path.pop(2)
             if _is_empty(first) and second is ROW:

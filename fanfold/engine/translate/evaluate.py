@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import cache
 from inspect import Signature, signature
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -26,8 +26,6 @@ from fanfold.engine.translate.values import (
     negate,
     where,
 )
-
-T = TypeVar("T")
 
 _KERNELS: dict[str, Kernel] = numbers.KERNELS | text.KERNELS | lookups.KERNELS
 #: These mind None themselves. For any other, a row that holds None is in doubt.
@@ -51,7 +49,7 @@ def guess(formula: Formula, columns: Mapping[str, pl.Series], rows: int) -> Gues
         writes = {name: _column(value) for name, value in written.items()}
         doubts = (both(keep, value.doubt) for value in written.values())
         return Guessed(writes, keep, either(unsure, work.doubt(formula.effects), *doubts))
-    except (Unsure, RecursionError):
+    except Unsure, RecursionError:
         return None
 
 
@@ -61,7 +59,7 @@ def _column(value: Value) -> Column:
     return value.data if value.varies else cols.Repeat(value.data, value.rows)
 
 
-def _once(method: Callable[[_Evaluation, Node], T]) -> Callable[[_Evaluation, Node], T]:
+def _once[T](method: Callable[[_Evaluation, Node], T]) -> Callable[[_Evaluation, Node], T]:
     """Work out a node that has several parents only once, even if that fails."""
 
     def remembered(self: _Evaluation, node: Node) -> T:
@@ -177,7 +175,7 @@ def _takes(op: str, count: int) -> bool:
     try:
         known: Signature = signature(_KERNELS[op])
         known.bind(*range(count))
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         return False
     return True
 

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Sequence
 from itertools import groupby, takewhile
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 from fanfold.engine.calls import RowCall
 from fanfold.engine.context import Context
@@ -21,10 +21,8 @@ from fanfold.engine.save import Save
 from fanfold.engine.step import Step
 from fanfold.engine.translate import Untranslatable
 
-T = TypeVar("T")
 
-
-def placed(nodes: Sequence[T], context: Context) -> list[T]:
+def placed[T](nodes: Sequence[T], context: Context) -> list[T]:
     """A plan's nodes, with a copy of each call that knows what its neighbours allow."""
     found: list[Any] = [copy.copy(node) if isinstance(node, RowCall) else node for node in nodes]
     capturing: list[RowCall] = []

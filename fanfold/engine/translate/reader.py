@@ -119,7 +119,11 @@ class _Reader:
             raise Untranslatable("it has a try or a with")
         for arg in args:
             path.evaluate(arg)
-        args = args + [*map(self.capture, defaults[len(defaults) - missing :], names[len(args) :])]
+        args = args + [
+            *map(
+                self.capture, defaults[len(defaults) - missing :], names[len(args) :], strict=False
+            )
+        ]
         inner = Path([], dict(zip(names, args, strict=True)), path.writes, path.effects)
         _Frame(self, function, drops).run(inner, 0, len(instructions(code)))
         path.writes = inner.writes
@@ -132,7 +136,6 @@ class _Frame:
     def __init__(self, reader: _Reader, function: FunctionType, drops: bool) -> None:
         self._reader, self._function, self._drops = reader, function, drops
         self._ops, self._meetings = instructions(function.__code__), meetings_of(function.__code__)
-        self._keywords = False
 
     def run(self, path: Path, at: int, until: int) -> None:
         """Take a path up to an instruction. At the end, its stack holds only the result."""
@@ -203,8 +206,6 @@ class _Frame:
                 if isinstance(whole, Const) and type(whole.value) not in (tuple, list):
                     raise Untranslatable("it unpacks what has no order")
                 stack += [apply("item", whole, Const(n)) for n in reversed(range(arg))]
-            case "KW_NAMES":
-                self._keywords = True
             case _:
                 stack.append(self._value(op, path))
 
@@ -246,11 +247,8 @@ class _Frame:
                 found = (_is if op.name == "IS_OP" else _in)(path, *path.pop(2))
                 return apply("not", found) if arg else found
             case "CALL" | "CALL_KW":
-                self._keywords |= op.name == "CALL_KW" and bool(stack.pop())
-                return self._call(path, *path.pop(arg + 1))
-            case "FORMAT_VALUE" if arg[0] in (None, str):
-                spec = stack.pop() if arg[1] else Const("")
-                return symbols.formatted(apply("str", stack.pop()) if arg[0] else stack.pop(), spec)
+                keywords = op.name == "CALL_KW" and bool(stack.pop())
+                return self._call(path, *path.pop(arg + 1), keywords=keywords)
             case "CONVERT_VALUE" if arg is str:
                 return apply("str", stack.pop())
             case "FORMAT_WITH_SPEC":
@@ -265,8 +263,7 @@ class _Frame:
                 raise Untranslatable(f"it changes {arg}")
         raise Untranslatable(f"it uses the instruction {op.name}")
 
-    def _call(self, path: Path, function: Symbol, *args: Symbol) -> Symbol:
-        keywords, self._keywords = self._keywords, False
+    def _call(self, path: Path, function: Symbol, *args: Symbol, keywords: bool) -> Symbol:
         if symbols.is_refusal(function):
             return symbols.call(function, list(args))
         if keywords:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from inspect import getattr_static
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 from fanfold.engine.bytecode import UNSET
 from fanfold.engine.columns import is_plain
@@ -63,7 +63,7 @@ class Entries:
     name = "a new dict"
 
 
-Symbol: TypeAlias = Node | Outside | Method | Entries
+type Symbol = Node | Outside | Method | Entries
 
 
 def symbol(value: Any, name: str = "") -> Const | Outside:

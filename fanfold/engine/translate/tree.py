@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -53,7 +53,7 @@ class Choice:
     otherwise: Node
 
 
-Node: TypeAlias = Cell | Has | Const | Apply | Choice
+type Node = Cell | Has | Const | Apply | Choice
 
 #: Stands for `ff.reject(...)` and for `raise`: only the real function says what happens then.
 REJECT = Apply("reject")

@@ -6,17 +6,17 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
 from fanfold.engine import columns as cols
 
 #: A flag for each row, with no nulls. True and False stand for all rows.
-Mask: TypeAlias = pl.Series | bool
+type Mask = pl.Series | bool
 #: A kernel's data, and the rows for which it may be wrong.
-Answer: TypeAlias = tuple[Any, Mask]
-Kernel: TypeAlias = Callable[..., Answer]
+type Answer = tuple[Any, Mask]
+type Kernel = Callable[..., Answer]
 
 
 class Unsure(Exception):
