@@ -140,9 +140,9 @@ class Text:
             dense = self._apart < _DENSE
             return dense and pl.Series([self.data]).cast(pl.String).str.contains(block)[0]
         quoted = b"".join(cells)
-        markup = len(cells) + quoted.count(self._quote) // 2 if cells else 0
+        markup = len(cells) + count_byte(quoted, self._quote) // 2 if cells else 0
         if b"\r" in self.data:
-            markup += count_byte(self.data, b"\r") - quoted.count(b"\r")
+            markup += count_byte(self.data, b"\r") - count_byte(quoted, b"\r")
         return len(self.data) == frame.estimated_size() + frame.height * frame.width + markup
 
     def _settled(self, frame: polars.DataFrame) -> Cells | None:

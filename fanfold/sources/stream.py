@@ -50,7 +50,7 @@ def check_encoding(encoding: str, errors: str = "strict") -> None:
 
 
 def count_byte(data: bytes, byte: bytes) -> int:
-    """As `data.count(byte)`, in a third of the time: `replace` searches with memchr."""
+    """As `data.count(byte)`, several times as fast: `replace` searches with memchr."""
     return len(data) - len(data.replace(byte, b""))
 
 
