@@ -15,7 +15,15 @@ from psycopg.adapt import PyFormat, Transformer
 from fanfold.databases.database import quote
 from fanfold.databases.dialect import Dialect, Table, Upsert, listed
 from fanfold.databases.kinds import Field
-from fanfold.databases.texts import DAY, DAY_OR_MONTH, THOUSANDS, TIME_OF_DAY, ZONE
+from fanfold.databases.texts import (
+    DAY,
+    DAY_OR_MONTH,
+    DECIMAL_COMMA,
+    THOUSANDS,
+    TIME_OF_DAY,
+    ZONE,
+    Doubt,
+)
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.decimals import Decimals
@@ -44,8 +52,12 @@ _DOUBTS = {
     "datetime": [DAY_OR_MONTH, ZONE],
     "instant": [DAY_OR_MONTH],
     "time": [DAY, ZONE],
+    "money": [DECIMAL_COMMA],
+    "name": [Doubt("(?s)^.{16}", "the column holds 63 bytes", lambda t: len(t.encode()) > 63)],
+    "char": [Doubt("(?s)..|[^\x00-\x7f]", "the column holds one byte")],
 }
 _KINDS = {name: kind for kind, name in _TYPES.items()}
+_KINDS |= {"cash": "money", "name": "name", "char": "char"}
 # A domain has the output function of its base type, such as `int8out` or `date_out`.
 _COLUMNS = """
     SELECT attname, regexp_replace(typoutput::text, '_?out$', ''), typcategory,
@@ -89,7 +101,7 @@ class Postgresql(Dialect):
         return [
             Field(
                 name,
-                {"S": "text", "A": "array"}.get(family) or _KINDS.get(declared, "other"),
+                _KINDS.get(declared) or {"S": "text", "A": "array"}.get(family, "other"),
                 has_default=default,
             )
             for name, declared, family, default in cursor.execute(_COLUMNS, [table.sql])

@@ -36,6 +36,10 @@ THOUSANDS = Doubt(
     r"^\s*[-+]?[1-9][0-9]{0,2}\.[0-9]{3}\s*$",
     "the point may mark thousands, so convert it first, as with as_int",
 )
+DECIMAL_COMMA = Doubt(
+    r"\..*,|,(?:[0-9]{0,2}(?:[^0-9]|$)|[0-9]{4})",
+    "the comma would be dropped, so convert it first, as with as_decimal",
+)
 DAY_OR_MONTH = Doubt(
     r"^\s*(?:[0-9]{1,2}[-/. ][0-9]{1,2}[-/. ][0-9]|[0-9]{6}(?:\s|$))",
     "day and month are never guessed, so convert it first, as with as_date",

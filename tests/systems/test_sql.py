@@ -461,6 +461,18 @@ def test_postgresql_drops_no_part_of_a_time(postgresql, domain, declared, kept, 
     check_refused(postgresql, "own" if domain else declared, kept, refused, reason)
 
 
+@pytest.mark.parametrize(
+    ("declared", "kept", "refused", "reason"),
+    [
+        ("money", ["1.50", "$1,234.50", "1,000"], ["1,50", "1.234,50", "1,5", "0,1234"], "comma"),
+        ("name", ["a" * 63, "é" * 31], ["a" * 64, "é" * 32, "😀" * 16], "63 bytes"),
+        ('"char"', ["a"], ["ab", "é"], "one byte"),
+    ],
+)
+def test_postgresql_types_that_would_take_any_text(postgresql, declared, kept, refused, reason):
+    check_refused(postgresql, declared, kept, refused, reason)
+
+
 def test_postgresql_times_of_day_and_mixed_lists(postgresql):
     refused = ["10:00+02", "10:00 CET", "2024-01-02 10:00", "2024-01-02T10:00"]
     check_refused(postgresql, "time", ["10:00", "1:05:06.5 pm", "10:00Z"], refused, "would drop")
