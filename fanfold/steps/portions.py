@@ -53,7 +53,7 @@ class Portions:
             if given is not None:
                 places = [index - self._start for index in self.parents[-len(rows) :]]
                 pick = itemgetter(*places, places[0])  # one more, so that it always gives a tuple
-                given = {name: pick(cells) for name, cells in given.items() if name in rows[0]}
+                given = {name: pick(cells)[:-1] for name, cells in given.items() if name in rows[0]}
             self._takeback.add_rows(rows, {}, given)
 
     def parcel(self, stop: int, *, last: bool) -> Parcel:

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import fanfold as ff
-from tests.support import exactly, outcome
+from tests.support import exactly, outcome, text_csv
 
 OPTIONS = pytest.mark.parametrize("options", [{}, {"rate": 1e6}, {"concurrency": 2}])
 
@@ -123,3 +123,14 @@ def test_rows_from_columns_come_out_as_the_function_made_them(ragged, options):
     source = ff.rows(ff.rows(rows).to_polars(), block_size=600)
     expected = [each for row in rows for each in made(row)]
     assert exactly(source.inject(made, **options).to_list()) == exactly(expected)
+
+
+@OPTIONS
+@pytest.mark.parametrize("width", [1, 2])
+def test_cells_that_come_as_columns_and_are_left_alone(options, width):
+    text = "word,n\n" + "".join(f"w{n},{n % width + 1}\n" for n in range(300))
+    source = text_csv(text, block_size=1000).as_int("n")
+    want = [made for row in source.to_list() for made in returns(row)]
+    frame = source.map_batches(lambda frame: frame)
+    assert frame.inject(returns, **options).to_list() == want
+    assert frame.add_step(dict, **options).to_list() == source.to_list()
