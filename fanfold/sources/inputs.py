@@ -55,6 +55,7 @@ class Input:
     path: Path | None = None  #: set for a regular file, which can be opened again
     borrowed: bool = False  #: the user's own open file, which we never close
     again: bool = False  #: whether it can be opened more than once
+    unpacked: bool = False  #: whether the compression in its name has been undone
     #: Set for a file in an object store: its bytes between two offsets. It pickles.
     fetch: Callable[[int, int], bytes] | None = None
 

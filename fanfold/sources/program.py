@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from fanfold.engine.context import POLL, Context
 from fanfold.engine.errors import SourceError, redact
@@ -26,7 +27,8 @@ def piped(input_: Input, program: Sequence[str], context: Context) -> Input:
             f"through=: there is no program {command[0]!r}. Install it, or give its path. Each "
             "argument is an item of its own in the list."
         )
-    return Input(input_.name, lambda: _Output(input_, command, context), again=input_.again)
+    output = partial(_Output, input_, command, context)
+    return Input(input_.name, output, again=input_.again, unpacked=True)
 
 
 class _Output(io.FileIO):

@@ -118,11 +118,8 @@ class TextStream:
         self.ended = self.stalled = False
         self._reported = 0
         raw.ahead = raw.read(_LEAST) + raw.ahead
-        # An empty file with such an extension is a truncated one.
-        self._compression = compression_of(raw.ahead) or (
-            "" if raw.ahead else extensions(self.name)[1]
-        )
-        if self._compression and not raw.ahead:
+        self._compression = compression_of(raw.ahead)
+        if not raw.ahead and not input_.unpacked and extensions(self.name)[1]:
             self.close()
             raise SourceError(f"{self.name} is empty, so it is cut short. Fetch it again.")
         self._read = through(raw, self._compression, "rb").read1 if self._compression else raw.read  # type: ignore[arg-type]

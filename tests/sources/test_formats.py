@@ -73,6 +73,15 @@ def test_a_json_schema():
         ff.json("a.json", schema={"type": 7})
 
 
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.json.gz", "a.csv.gz"])
+def test_a_program_may_print_nothing_of_a_compressed_file(name):
+    Path(name).write_bytes(gzip.compress(b'{"a": 1}\n'))
+    assert ff.read(name, through=["sed", "d"]).to_list() == []
+    Path(name).write_bytes(b"")
+    with pytest.raises(ff.SourceError, match="cut short"):
+        ff.read(name, through=["sed", "d"]).go()
+
+
 def test_through():
     Path("a.csv.gz").write_bytes(gzip.compress(b"a\nx\n"))
     assert ff.read("a.csv.gz", through=["tr", "x", ";"], separator=",").to_list() == [{"a": ";"}]
