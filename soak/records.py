@@ -56,6 +56,7 @@ def generate(rng):
     odd = rng.choice([0, 0.005, 0.02, 0.02, 0.06, 0.06, 0.2, 1])
     needless = rng.choice([0] * 8 + [0.002, 0.01, 0.2, 1])
     damaged = rng.choice([0, 0, 0, 0, 0, 0.5 / count, 0.3])
+    joined = rng.choice([0, 0, 0, 1 / count, 0.1])
 
     def cell(pool):
         text = rng.choice(pool)
@@ -63,9 +64,15 @@ def generate(rng):
             text = "".join(rng.choices(SIGNS, k=rng.randint(1, 4)))
         return written(text, rng.random() < needless, **options)
 
+    def record():
+        if rng.random() >= joined:
+            return separator.join(map(cell, cells))
+        again = (written(name, rng.random() < needless, **options) for name in names)
+        return rng.choice(["", "\ufeff"]) + separator.join(again)
+
     lines = []
     for _ in range(count):
-        line = (separator.join(map(cell, cells)) + tail + rng.choice(ends)).encode()
+        line = (record() + tail + rng.choice(ends)).encode()
         while rng.random() < damaged:
             at, piece = rng.randint(0, len(line)), rng.choice([*DAMAGE, separator.encode()])
             line = line[:at] + piece + line[at + rng.randint(0, 2) :]
@@ -160,6 +167,13 @@ def all_records(text, separator, quote, escape):
         at, line = end, line + len(lines)
 
 
+def repeats(header, cells, raw, room, separator, quote, escape):
+    if quote and raw.startswith("\ufeff" + quote):
+        cells = next_record(raw, 1, separator, quote, escape)[0] or cells
+    own, extra = [cells[0].removeprefix("\ufeff"), *cells[1 : len(header)]], cells[len(header) :]
+    return len(header) > 1 and own == header and len(cells) <= room and not "".join(extra).strip()
+
+
 def expected(text, separator, quote, escape, ragged, block_size):
     """For each record, its line and either its row or the category of its rejection."""
     (_, header, _), *found = all_records(text, separator, quote, escape)
@@ -169,12 +183,13 @@ def expected(text, separator, quote, escape, ragged, block_size):
     last = [cells[width - 1 : width] for cells in sample if not "".join(cells[width:]).strip()]
     width -= not header[-1] and not any("".join(cell).strip() for cell in last)
     names = [name or f"column_{width}" for name in header[:width]]
+    signs = separator, quote, escape
     for line, cells, raw in found:
         if cells is None or re.search("[\udc80-\udcff]", raw):
             yield line, "INVALID_FORMAT"
         elif not raw or (raw.isspace() and len(cells) == 1 < width):
             continue
-        elif not raw.strip(separator):
+        elif not raw.strip(separator) or repeats(header[:width], cells, raw, room, *signs):
             yield line, "IGNORE_ROW"
         elif (len(cells) < width and ragged == "reject") or (
             (len(cells) > room or "".join(cells[width:]).strip()) and ragged != "truncate"

@@ -5,15 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from fanfold.engine.bulk import Bulk
-from fanfold.engine.columns import Column, Repeat, packed
+from fanfold.engine.columns import Column, Repeat, packed, to_series, values
+from fanfold.engine.lazy import pl
 from fanfold.engine.rejections import Category, Reject, invalid
 from fanfold.engine.source import Block, Parsed, Problem
-from fanfold.sources.csv_kernel import Text, can_parse
+from fanfold.sources.csv_kernel import Cells, Text, can_parse
 from fanfold.sources.csv_layout import UNDECODED, Layout
-from fanfold.sources.csv_records import records
+from fanfold.sources.csv_records import BOM, records
 from fanfold.sources.csv_sparing import spared
+from fanfold.sources.header import is_blank
 
 _BARE = Reject("the line has only separators", Category.IGNORE_ROW)
+_REPEATED = Reject("the line repeats the header", Category.IGNORE_ROW)
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,42 @@ class CsvBlock(Block):
         layout = self.rules.layout
         width = len(layout.names)
         if self.use_polars and can_parse(self.data.data, layout.dialect):
-            text = Text(self.data.data, layout.dialect, width + layout.spare, self.line, self.span)
+            text = Text(self.data.data, layout, self.line, self.span)
             demand = None if layout.spare else self.demand
             if demand and (some := spared(text, demand, self.rules.fields)):
                 return self._parsed(*some, [])
             if found := text.all_cells():
                 columns = list(found.columns.values())
                 if all((column == "").all() for column in columns[width:]):
-                    return self._parsed([*columns], found.lines, [])
+                    return self._without_repeats(found)
         return self._parse_plainly()
+
+    def _without_repeats(self, found: Cells) -> Parsed:
+        columns, numbers = [*found.columns.values()], found.lines
+        problems: list[Problem] = []
+        if found.repeats:
+            lines, starts = self.data.data.splitlines(keepends=True), values(numbers)
+            kept = pl.repeat(True, len(numbers), eager=True)
+            for row in found.repeats:
+                stop = starts[row + 1] - self.line if row + 1 < len(starts) else None
+                raw = b"".join(lines[starts[row] - self.line : stop]).decode().rstrip("\r\n")
+                if self._repeats_header([column[row] for column in columns], raw):
+                    verdict = _REPEATED._replace(raw=raw)
+                    problems.append(Problem(row - len(problems), starts[row], verdict))
+            kept.scatter([problem.before + n for n, problem in enumerate(problems)], False)
+            *columns, numbers = (each.filter(kept) for each in [*columns, to_series(numbers)])
+        return self._parsed([*columns], numbers, problems)
+
+    def _repeats_header(self, cells: list[str], raw: str) -> bool:
+        """Files that were joined end to end each bring their header, and perhaps a BOM."""
+        layout = self.rules.layout
+        if not (header := layout.header):
+            return False
+        if layout.dialect.quote and raw.startswith(BOM + layout.dialect.quote):
+            cells = next(records(raw[1:], layout.dialect)).cells or cells
+        own, extra = cells[: len(header)], cells[len(header) :]
+        same = own[0] in (header[0], BOM + header[0]) and tuple(own[1:]) == header[1:]
+        return same and len(extra) <= layout.spare and is_blank(extra)
 
     def _parsed(self, cells: list[Column], lines: Column, problems: list[Problem]) -> Parsed:
         fields = self.rules.fields
@@ -69,10 +99,11 @@ class CsvBlock(Block):
         rows: list[list[str | None]] = []
         lines: list[int] = []
         problems: list[Problem] = []
-        line = self.line
+        line, name = self.line, next(iter(rules.layout.header), "")
         for cells, start, end, count in records(text, dialect):
             outcome: list[str | None] | Reject | None = cells  # type: ignore[assignment]
-            if damaged or cells is None or len(cells) != width or not cells[0].strip():
+            usual = cells and len(cells) == width and (first := cells[0]).strip()
+            if damaged or not usual or first == name or first[0] == BOM:
                 outcome = self._unusual(cells, text[start:end].rstrip("\r\n"), damaged)
             if isinstance(outcome, list):
                 rows.append(outcome)
@@ -104,8 +135,10 @@ class CsvBlock(Block):
             return None
         if not raw.strip(separator + " " * layout.dialect.spaced):
             return _BARE._replace(raw=raw)
+        if self._repeats_header(cells, raw):
+            return _REPEATED._replace(raw=raw)
         extra = cells[width:]
-        if len(extra) <= layout.spare and not any(map(str.strip, extra)):
+        if len(extra) <= layout.spare and is_blank(extra):
             extra = []
         short = len(cells) < width and rules.ragged == "reject"
         if short or (extra and rules.ragged != "truncate" and not rules.ignore_extra):

@@ -22,6 +22,7 @@ class Header(NamedTuple):
 
     dialect: Dialect
     names: tuple[str, ...]
+    cells: tuple[str, ...]
 
 
 class _Shape(NamedTuple):
@@ -51,7 +52,8 @@ def _shape(line: str, signs: str, quote: str | None) -> _Shape | None:
     if len(found) != 1 or not (sign := found[0]).isascii() or sign in (quote, " "):
         return None
     dialect = Dialect(sign, quote)
-    cells = [cell.strip() for cell in next(records(line, dialect)).cells or ()]
+    written = tuple(next(records(line, dialect)).cells or ())
+    cells = [cell.strip() for cell in written]
     if len(cells) < 2 or not all(cells) or any(map(looks_like_data, cells)):
         return None
     if f"{sign} " in line or cells[0].endswith(":") or re.search("[\0\udc80-\udcff]|\r.", line):
@@ -59,7 +61,7 @@ def _shape(line: str, signs: str, quote: str | None) -> _Shape | None:
     s, q = re.escape(sign), re.escape(quote or "")
     quoted = f"{q}(?<![^{s}\n]{q})[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}(?=[{s}\n])" if q else "\\A"
     return _Shape(
-        Header(dialect, column_names(cells)),
+        Header(dialect, column_names(cells), written),
         re.compile(quoted.encode()),
         re.compile(rf"[^\s{s}{q}]"),
         bytes(range(256)).translate(None, f"{sign}{quote or ''}\r\n".encode()),

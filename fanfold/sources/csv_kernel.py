@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from fanfold.engine.columns import Column, to_series
 from fanfold.engine.lazy import pl
-from fanfold.sources.csv_records import Dialect
+from fanfold.sources.csv_records import BOM, Dialect
 from fanfold.sources.stream import count_byte
 
 if TYPE_CHECKING:
     import polars
+
+    from fanfold.sources.csv_layout import Layout
 
 _MAGIC = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda", b"(\xb5")
 _SAMPLE = 1 << 14
@@ -33,6 +35,7 @@ class Cells(NamedTuple):
     columns: dict[int, polars.Series]
     lines: Column
     multiline: list[int]  #: the positions of the cells that hold line ends
+    repeats: Sequence[int] = ()  #: the rows that, by these columns, may be the header again
 
 
 def can_parse(data: bytes, dialect: Dialect) -> bool:
@@ -59,10 +62,16 @@ def read(
 class Text:
     """`span` lines from the line `first` on, which should be records of `width` cells."""
 
-    def __init__(self, data: bytes, dialect: Dialect, width: int, first: int, span: int) -> None:
+    def __init__(self, data: bytes, layout: Layout, first: int, span: int) -> None:
         self.data = data if data.endswith(b"\n") else data + b"\n"
-        self.dialect, self.width, self.first, self.span = dialect, width, first, span
-        self._quote = (dialect.quote or "").encode()
+        self.dialect, self._header, self.first, self.span = (
+            layout.dialect,
+            layout.header,
+            first,
+            span,
+        )
+        self.width = len(layout.names) + layout.spare
+        self._quote = (self.dialect.quote or "").encode()
         #: The quoted cells. None if they are too many to list, or if any other quote stands.
         self.quoted = self._quoted_cells()
 
@@ -146,10 +155,20 @@ class Text:
         return len(self.data) == frame.estimated_size() + frame.height * frame.width + markup
 
     def _settled(self, frame: polars.DataFrame) -> Cells | None:
-        if _may_have_empty_row(frame):
-            return None
         columns = {int(column.name): column for column in frame.rechunk().get_columns()}
-        return _numbered(columns, range(self.first, self.first + len(frame)), self.span)
+        if _where_all(column == "" for column in columns.values()):
+            return None  # a blank line, or one of bare separators, is not a row
+        found = _numbered(columns, range(self.first, self.first + len(frame)), self.span)
+        return found and found._replace(repeats=_where_all(self._like_header(columns)))
+
+    def _like_header(self, columns: dict[int, polars.Series]) -> Iterator[polars.Series]:
+        for at in filter(range(len(self._header)).__contains__, reversed(columns)):
+            cell = self._header[at].encode("utf-8", "replace").decode()
+            if "\n" in cell:  # `some_cells` has marked its line ends
+                yield columns[at].str.contains("\n", literal=True)
+            else:
+                same = columns[at] == cell
+                yield same if at else same | (columns[at] == BOM + cell)
 
 
 def _sought(pattern: re.Pattern[bytes], start: bytes, data: bytes) -> Iterator[bytes]:
@@ -160,14 +179,14 @@ def _sought(pattern: re.Pattern[bytes], start: bytes, data: bytes) -> Iterator[b
         at = found.end()
 
 
-def _may_have_empty_row(frame: polars.DataFrame) -> bool:
-    """A blank line, or one of bare separators, is not a row."""
-    empty = None
-    for column in frame.iter_columns():
-        empty = column == "" if empty is None else empty & (column == "")
-        if not empty.any():
-            return False
-    return True
+def _where_all(tests: Iterator[polars.Series]) -> list[int]:
+    """The rows that pass every test. As a rule none passes the first, and no other is made."""
+    passed = None
+    for test in tests:
+        passed = test if passed is None else passed & test
+        if not passed.any():
+            return []
+    return [] if passed is None else passed.arg_true().to_list()
 
 
 def _numbered(columns: dict[int, polars.Series], rows: range, lines: int) -> Cells | None:

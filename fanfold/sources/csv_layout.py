@@ -51,6 +51,7 @@ class Layout:
 
     dialect: Dialect
     names: tuple[str, ...]
+    header: tuple[str, ...] = ()  #: its cells, if there are enough to know it again by
     spare: int = 0  #: the empty cells that may end a record
     notes: tuple[str, ...] = ()
 
@@ -169,7 +170,7 @@ def _layout(guess: Guess, text: str, hints: Hints, stream: TextStream) -> Layout
     notes = tuple(f"{stream.name}: skipped the title {title}" for title in titles)
     names = column_names(cells[:width])
     check_header(place, names, hints.field_names)
-    return Layout(guess.dialect, names, spare, notes)
+    return Layout(guess.dialect, names, tuple(cells[:width]) if width > 1 else (), spare, notes)
 
 
 def _lines(table: list[Record], text: str, line: int) -> list[Line]:

@@ -12,6 +12,7 @@ from fanfold.sources.stream import LONGEST, last_line_end
 
 _LINE = re.compile(r"([^\r\n]*+)(?:\r\n?|\n)?")
 LINE_END = re.compile(r"\r\n?|\n")
+BOM = "\ufeff"
 _TRIES = 32
 
 

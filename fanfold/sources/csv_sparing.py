@@ -46,6 +46,8 @@ def spared(
 def _projected(text: Text, reads: set[int]) -> tuple[list[Column], Column] | None:
     if len(reads) + _MARKING >= text.width or (found := text.some_cells(reads)) is None:
         return None
+    if found.repeats:
+        return None
     whole = cache(partial(read, text.data, text.dialect, text.width))
     later = [partial(lambda at: whole().to_series(at), at) for at in range(text.width)]
     columns: list[Column] = [Deferred(make, len(found.lines)) for make in later]
@@ -66,7 +68,7 @@ def _copied(text: Text, reads: set[int], changes: set[int]) -> tuple[list[Column
     if len(copied) + skipped <= _CUTTING + _STRETCH * len(runs) or not _as_written(text):
         return None
     found = text.some_cells(parsed) if skipped else text.all_cells()
-    if found is None or (pieces := _cut(text, found, runs, reach)) is None:
+    if found is None or found.repeats or (pieces := _cut(text, found, runs, reach)) is None:
         return None
     columns: dict[int, Column] = {**found.columns}
     for run, texts in zip(runs, pieces, strict=True):
