@@ -61,6 +61,14 @@ def _spell(raw: dis.Instruction) -> Iterator[tuple[str, Any]]:
         yield _SAME.get(name, name), arg
 
 
+def within(code: CodeType) -> Iterator[CodeType]:
+    """A code object, and those of the functions that it defines."""
+    yield code
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from within(inner)
+
+
 def successors(ops: tuple[Op, ...], at: int) -> list[int]:
     """The indexes that may follow an instruction that does not raise."""
     op = ops[at]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from fanfold.engine.bytecode import UNSET, Op, instructions, outer_value
+from fanfold.engine.bytecode import UNSET, Op, instructions, outer_value, within
 
 _TAKES = dict.fromkeys(("LOAD_CONST", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF"), 0)
 _TAKES |= {"LOAD_ATTR": 1, "BINARY_SUBSCR": 2, "BINARY_OP": 2, "COMPARE_OP": 2}
@@ -83,14 +83,7 @@ def may_be_rebound(helpers: Sequence[Helper]) -> bool:
     found = gc.get_referrers(*scopes.values()) + [v for s in scopes.values() for v in s.values()]
     codes = {f.__code__ for f in found if type(f) is FunctionType and id(f.__globals__) in scopes}
     codes |= {helper.caller.__code__ for helper in helpers}
-    return any(_assigns(inner, names) for code in codes for inner in _within(code))
-
-
-def _within(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _within(inner)
+    return any(_assigns(inner, names) for code in codes for inner in within(code))
 
 
 def _assigns(code: CodeType, names: set[str]) -> bool:

@@ -1,7 +1,8 @@
-"""Keeps `value is MISSING` true across processes, for a marker made with `object()`."""
+"""Keeps `value is MISSING` true across processes, for an `object()` or a `sentinel`."""
 
 from __future__ import annotations
 
+import builtins
 import importlib
 import os
 import sys
@@ -10,13 +11,14 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
+NAMED: Any = getattr(builtins, "sentinel", None)  #: the class, from Python 3.15
 _lock = threading.RLock()
 _objects: dict[str, object] = {}  # by token; such an object takes no weak reference
 _tokens: dict[int, str] = {}  # by id
 _room = 64
 
 
-def reduce(marker: object) -> tuple[Any, ...]:
+def reduce(marker: Any) -> tuple[Any, ...]:
     """How to pickle a marker: by its name in a module, or else by a token of its own."""
     with _lock:
         if id(marker) not in _tokens:
@@ -24,7 +26,8 @@ def reduce(marker: object) -> tuple[Any, ...]:
             if home and getattr(sys.modules.get(home[0]), home[1], None) is marker:
                 return _named, home
             _remember(os.urandom(8).hex(), marker)
-        return _known, (_tokens[id(marker)],)
+        looks = (marker.__name__, repr(marker), marker.__module__) if type(marker) is NAMED else ()
+        return _known, (_tokens[id(marker)], *looks)
 
 
 @lru_cache(maxsize=1)
@@ -38,7 +41,7 @@ def _homes(module_count: int) -> dict[int, tuple[str, str]]:
         for module_name, module in reversed(list(sys.modules.items()))
         if type(module) is ModuleType and module_name not in skipped
         for name, value in list(vars(module).items())
-        if type(value) is object
+        if type(value) is object or type(value) is NAMED
     }
 
 
@@ -46,11 +49,17 @@ def _named(module: str, name: str) -> object:
     return getattr(importlib.import_module(module), name)
 
 
-def _known(token: str) -> object:
+def _known(token: str, *looks: str) -> object:
     with _lock:
         if token not in _objects:
-            _remember(token, object())
+            _remember(token, _like(*looks) if looks else object())
         return _objects[token]
+
+
+def _like(name: str, shown: str, module: str) -> object:
+    marker = NAMED(name, repr=shown)
+    marker.__module__ = module
+    return marker
 
 
 def _remember(token: str, marker: object) -> None:

@@ -11,10 +11,8 @@ import os
 import pickle
 import sys
 import traceback
-import types
 import typing
 import weakref
-from annotationlib import Format, get_annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from types import CodeType, FunctionType
@@ -23,13 +21,14 @@ from typing import Any
 import cloudpickle
 import msgspec
 
-from fanfold.engine import sentinels, structs
+from fanfold.engine import hints, lazy_imports, sentinels, structs
+from fanfold.engine.bytecode import within
 from fanfold.engine.errors import Error, WorkerError, summary
 from fanfold.engine.staging import TAG_VARIABLE
 from fanfold.engine.unsendable import find_unsendable
 
 _CACHED = type(functools.lru_cache(len))
-_LAZY_IMPORT = getattr(types, "LazyImportType", None)  # from Python 3.15
+_DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _tokens: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
 _classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 _OWN = os.urandom(4).hex()  # starts the tokens of the classes that this process defined
@@ -117,25 +116,31 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             name = value.co_filename
             text = None if os.path.exists(name) else linecache.cache.get(name)  # a notebook's cell
             return _code, (marshal.dumps(value), text if text and len(text) > 1 else None)
-        if type(value) is _LAZY_IMPORT:
-            return _same, (value.resolve(),)
-        if type(value) is object:
+        if type(value) is lazy_imports.LAZY:
+            return lazy_imports.reduce(value)
+        if type(value) is object or (type(value) is sentinels.NAMED and not _importable(value)):
             return sentinels.reduce(value)
         if isinstance(value, io.TextIOWrapper) and value.readable() and value.writable():
             raise TypeError("what is written to a copy of a file would be lost")
         if isinstance(value, _CACHED) and not _importable(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
-        if isinstance(value, typing.ForwardRef):  # it holds its whole scope
-            again = functools.partial(typing.ForwardRef, module=value.__forward_module__)
-            return again, (value.__forward_arg__,)
+        if _is_dispatcher(value) and not _importable(value):
+            return _dispatcher, (value.__wrapped__, dict(value.registry))
+        if hints.is_declared(value) and not _importable(value):
+            return hints.reduce_declared(value)
+        if part := hints.reduce_part(value):
+            return part
         try:
             reduced = super().reducer_override(value)
         except Exception:
             if not isinstance(value, FunctionType):
                 raise
-            reduced = super().reducer_override(_with_settled_annotations(value))
+            reduced = super().reducer_override(hints.settled(value))
         if isinstance(value, FunctionType) and reduced is not NotImplemented:
-            reduced[2][1]["__globals__"].update(_reached_by_text(value))
+            slots, codes = reduced[2][1], list(within(value.__code__))
+            slots["__globals__"].update(_reached_by_text(value, codes))
+            names = {name for code in codes for name in code.co_names}
+            slots["_cloudpickle_submodules"] += lazy_imports.submodules(names)
         if (
             not isinstance(value, type)
             or reduced is NotImplemented
@@ -147,41 +152,21 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _known_class, (token,)  # by value, it would overwrite the owner's class
         self.sent[token] = _classes[token] = value
         if issubclass(value, msgspec.Struct):
-            return _reduce_struct(value, token)
+            outline, members = structs.outline(value), structs.members(value)
+            return _struct, (token, outline), members, None, None, _set_members
         state = reduced[2][0] if len(reduced) > 2 else {}
         state.pop("__msgspec_cache__", None)  # msgspec.convert leaves it on a dataclass
-        if annotations := _annotations(value):  # cloudpickle leaves them out
+        if annotations := hints.annotations_of(value):  # cloudpickle leaves them out
             state.pop("__annotations_cache__", None)
             with suppress(Exception):  # if they can't be resolved here, nothing needs them
-                hints = typing.get_type_hints(value, include_extras=True)
-                annotations = {name: hints[name] for name in annotations}
+                resolved = typing.get_type_hints(value, include_extras=True)
+                annotations = {name: resolved[name] for name in annotations}
             state["__annotations__"] = annotations
         return reduced
 
 
-def _annotations(value: type | FunctionType) -> dict[str, Any]:
-    """They are worked out on first use, and may name what was never imported."""
-    try:
-        return get_annotations(value)
-    except Exception:
-        return get_annotations(value, format=Format.STRING)
-
-
-def _with_settled_annotations(function: FunctionType) -> FunctionType:
-    """A copy whose `__annotations__` cloudpickle can read."""
-    code, scope = function.__code__, function.__globals__
-    twin = FunctionType(code, scope, None, function.__defaults__, function.__closure__)
-    for name in ("__name__", "__qualname__", "__module__", "__doc__", "__kwdefaults__", "__dict__"):
-        setattr(twin, name, getattr(function, name))
-    twin.__annotations__ = _annotations(function)
-    return twin
-
-
-def _reached_by_text(function: FunctionType) -> dict[str, Any]:
+def _reached_by_text(function: FunctionType, codes: list[CodeType]) -> dict[str, Any]:
     """The globals of a function that may name any of them in a string, as far as they pickle."""
-    codes = [function.__code__]
-    for code in codes:
-        codes += [inner for inner in code.co_consts if isinstance(inner, type(code))]
     found = {}
     if any({"eval", "exec", "globals"} & set(code.co_names) for code in codes):
         uses = {i.argval for c in codes for i in dis.get_instructions(c) if "GLOBAL" in i.opname}
@@ -194,14 +179,21 @@ def _reached_by_text(function: FunctionType) -> dict[str, Any]:
     return found
 
 
-def _importable(function: Any) -> bool:
-    module = None if function.__module__ == "__main__" else sys.modules.get(function.__module__)
-    by_value = function.__module__ in cloudpickle.list_registry_pickle_by_value()
-    return not by_value and getattr(module, function.__qualname__, None) is function
+def _importable(value: Any) -> bool:
+    module = None if value.__module__ == "__main__" else sys.modules.get(value.__module__)
+    by_value = value.__module__ in cloudpickle.list_registry_pickle_by_value()
+    return not by_value and getattr(module, value.__name__, None) is value
 
 
-def _same(value: object) -> object:
-    return value
+def _is_dispatcher(value: object) -> bool:
+    return isinstance(value, FunctionType) and value.__code__ is _DISPATCHING
+
+
+def _dispatcher(default: Any, registry: dict[type, Any]) -> Any:
+    function = functools.singledispatch(default)
+    for kind, implementation in registry.items():
+        function.register(kind, implementation)
+    return function
 
 
 def _known_class(token: str) -> type:
@@ -237,41 +229,8 @@ def _error(kind: type[Error], args: tuple[Any, ...], state: dict[str, Any], caus
     return error
 
 
-def _reduce_struct(cls: type[msgspec.Struct], token: str) -> tuple[Any, ...]:
-    """cloudpickle would send a script's Struct without its fields, and it would accept anything."""
-    described = msgspec.structs.fields(cls)
-    fields = [(f.name, f.default, f.default_factory, f.encode_name) for f in described]
-    names = ("frozen", "eq", "order", "array_like", "omit_defaults", "forbid_unknown_fields")
-    options = {
-        name: getattr(cls.__struct_config__, name) for name in (*names, "tag", "tag_field", "dict")
-    }
-    options["kw_only"] = len(cls.__match_args__) < len(fields)
-    own = {
-        name: value
-        for name, value in vars(cls).items()
-        if name not in (*cls.__struct_fields__, "__annotate_func__")
-        and (not name.startswith("__") or isinstance(value, FunctionType))
-    }
-    own["__annotations__"] = {field.name: field.type for field in described}
-    # `__post_init__` must be there when the class is made; the rest may refer back to it.
-    arguments = (token, cls.__name__, cls.__bases__, fields, options, "__post_init__" in own)
-    return _struct, arguments, own, None, None, _set_members
-
-
-def _struct(
-    token: str, name: str, bases: Any, fields: Any, options: dict[str, Any], post_init: bool
-) -> type:
-    if token not in _classes:
-        describe: Any = msgspec.field
-        specs = [
-            (field, Any, describe(default=default, default_factory=factory, name=encoded))
-            for field, default, factory, encoded in fields
-        ]
-        hook = {"__post_init__": lambda self: cls.__post_init__(self)} if post_init else {}
-        cls: Any = msgspec.defstruct(name, specs, bases=bases, namespace=hook, **options)
-        _classes[token] = cls
-        return cls  # type: ignore[no-any-return]
-    return _classes[token]
+def _struct(token: str, outline: structs.Outline) -> type:
+    return _classes.get(token) or _classes.setdefault(token, structs.define(outline))
 
 
 def _set_members(cls: type, members: dict[str, Any]) -> None:

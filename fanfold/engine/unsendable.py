@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import FunctionType, MethodType
 
+from fanfold.engine import bytecode
+
 _DEEPEST = 50
 
 
@@ -35,9 +37,7 @@ def _parts(value: object) -> Iterator[tuple[str, object]]:
         for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
             with suppress(ValueError):  # not yet assigned
                 yield "" if ours else name, cell.cell_contents
-        codes = [code]
-        for code in codes:
-            codes += [inner for inner in code.co_consts if isinstance(inner, type(code))]
+        for code in bytecode.within(value.__code__):
             yield from ((n, value.__globals__[n]) for n in code.co_names if n in value.__globals__)
         names = value.__code__.co_varnames[: value.__code__.co_argcount]
         yield from zip(reversed(names), reversed(value.__defaults__ or ()), strict=False)

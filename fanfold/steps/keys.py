@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import repeat
 from numbers import Number
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,7 @@ def hashable(value: Any) -> Hashable:
         return value  # type: ignore[no-any-return]
     if value is cols.ABSENT:
         return None
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return frozenset((key, hashable(item)) for key, item in value.items()), dict
     if isinstance(value, list | tuple):
         return tuple(map(hashable, value)), isinstance(value, list)

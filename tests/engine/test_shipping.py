@@ -335,3 +335,97 @@ def test_a_struct_makes_again_what_it_cannot_take_along():
     held = Guarded()
     work = numbers(1).spread(lambda p: p.set_field("locked", held.lock.locked()), workers=1)
     assert work.to_list()[0]["locked"] is False
+
+
+DECLARED = """
+import dataclasses, functools, typing
+from collections.abc import Callable
+from datetime import date
+import msgspec
+if typing.TYPE_CHECKING:
+    from nowhere import Hidden
+
+type Count = typing.Annotated[int, msgspec.Meta(ge=0)]
+type Maybe[T: (int, date) = int] = T | None
+type Tree[T] = T | list[Tree[T]]
+type Call[*Ts, **P] = Callable[P, tuple[*Ts]]
+type Lost = Hidden
+
+class Base[T](msgspec.Struct):
+    n: T
+
+class Struct(Base[Count]):
+    day: Maybe[date] = None
+    rest: list[Struct] = []
+
+class Loose(msgspec.Struct):
+    n: Hidden = None
+
+@dataclasses.dataclass
+class Data:
+    n: Count
+    day: Maybe[date] = None
+
+class Box[T: Box, U: Hidden, *Ts]:
+    def get(self, value: T) -> Lost:
+        return value
+
+def wrap[**P, R](function: Callable[P, R]) -> Call[R, P]:
+    def call(*args: P.args, **kwargs: P.kwargs) -> Tree[R]:
+        return function(*args, **kwargs)
+    return call
+
+@functools.singledispatch
+def size(value):
+    return 1
+
+@size.register
+def _(value: list):
+    return sum(map(size, value))
+
+def look(row):
+    names = [str(each) for each in (Lost, Tree[int], Call, Base[int], Struct)]
+    text = t"{row['n']!r:>4}"
+    return [Box().get(1), wrap(size)([1, [2]]), Loose(1), Base(2), text.values, names]
+
+def work(p, model):
+    return p.validate(model).add_field("seen", look)
+
+rows = ff.rows([{"n": "9007199254740993", "day": "2024-03-01"}, {"n": "-1"}, {"n": "x"}])
+for model in Struct, Data:
+    there, here = [], []
+    spread = rows.spread(lambda p: work(p, model), workers=1)
+    for p, found in (spread, there), (work(rows, model), here):
+        p.save(found.append).on_rejection(lambda p: p.save(found.append)).go()
+    assert sorted(map(repr, there)) == sorted(map(repr, here)), there
+    assert sum("seen" in row for row in there) == 1
+"""
+
+
+def test_aliases_generics_and_constraints_of_a_script():
+    result = python(script(DECLARED))
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="they came with Python 3.15")
+def test_sentinels_frozen_dicts_and_lazy_imports():
+    code = """
+        lazy import xml.dom.minidom
+        lazy import not_installed
+        MISSING, FIXED = sentinel("MISSING"), frozendict(a=[1])
+
+        def look(row):
+            if row["n"] > 2:
+                not_installed.run()
+            tag = xml.dom.minidom.parseString("<a/>").firstChild.tagName
+            return {"same": row["mark"] is MISSING, "mark": MISSING, "tag": tag, "key": FIXED}
+
+        rows = ff.rows([{"n": n, "mark": MISSING} for n in (1, 2, 3)])
+        p = rows.spread(lambda p: p.add_step(look), workers=1).unique("key")
+        found = []
+        p.save(found.append).go(max_errors=1)
+        assert found == [{"same": True, "mark": MISSING, "tag": "a", "key": FIXED}], found
+    """
+    result = python(script(code))
+    assert result.returncode == 0, result.stderr
+    assert "No module named 'not_installed'" in result.stderr
