@@ -16,7 +16,7 @@ class Faulty(ff.Sink):
 
     def strike(self, hook):
         if options["fault"] == hook:
-            print("struck", time.time(), flush=True)
+            print(f"struck {time.time()}\n", end="", flush=True)  # one write: threads may race
             raise RuntimeError("the planted fault")
 
     def open(self):
