@@ -14,7 +14,7 @@ from typing import Any
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row
 from fanfold.engine.columns import Column, Repeat
-from fanfold.engine.detaching import detached
+from fanfold.engine.detaching import to_hold
 from fanfold.engine.rejections import FAILED, Category, Reject
 
 _FEW = 2000  # rows that travel as Python objects, so that the parent needs no Polars
@@ -107,8 +107,8 @@ class Ledger:
                 self._add(step, category, batch.bare().take(counted), unshown)
 
     def _add(self, step: str, category: Category, rows: Batch, verdicts: Column) -> None:
-        if category in self.wanted.categories and len(rows) <= _FEW:  # a handler may hold them
-            rows = detached(rows)
+        if category in self.wanted.categories:  # a handler may hold them
+            rows = to_hold(rows)
         self.rejected.append(Rejected(step, category, rows, verdicts))
 
     def most_shown(self, category: Category) -> int | None:

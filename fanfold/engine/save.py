@@ -10,6 +10,7 @@ from typing import Any
 from fanfold.engine.batch import EMPTY, Batch, Row
 from fanfold.engine.context import Context
 from fanfold.engine.demand import Use
+from fanfold.engine.detaching import to_hold
 from fanfold.engine.errors import SinkError, blame, summary
 from fanfold.engine.ledger import Ledger, Parcel, Tally, upto
 from fanfold.engine.schema import About, Schema
@@ -108,6 +109,8 @@ class Save(Step):
                 return EMPTY
             batch = batch.slice(0, count)
         started, entered = time.perf_counter(), batch.origin.order
+        if not batch.encoded and self.use() is None:  # such a sink may gather rows
+            batch = to_hold(batch)
         for index, sink in sorted(enumerate(self._sinks), key=lambda s: not s[1].writer.rejects):
             if len(batch):
                 began = time.perf_counter()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from fanfold.engine.batch import Batch, Row
+from fanfold.engine.detaching import to_hold
 from fanfold.engine.errors import check_count
 from fanfold.engine.plan import Plan
 from fanfold.engine.run import Options, Run
@@ -145,7 +146,7 @@ class Running(Base):
         """
         run = Run(self.plan, Options())
         with unwinding_on_signals():
-            batch = Batch.concat(list(run.batches()))
+            batch = Batch.concat(list(map(to_hold, run.batches())))
         return (
             batch if len(batch) else Batch(dict.fromkeys(run.columns, ()), batch.origin)
         ).frame()

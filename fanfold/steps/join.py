@@ -9,6 +9,7 @@ from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.columns import ABSENT, Column
 from fanfold.engine.context import ASKED_INDEX, Context
+from fanfold.engine.detaching import to_hold
 from fanfold.engine.errors import ColumnError, UsageError, brief, check_choice
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.nesting import Inflow
@@ -85,7 +86,7 @@ class _Lookup(Step):
         for parcel in inflow.parcels():
             batch = parcel.batch
             seen |= dict.fromkeys(batch.names if len(batch) else ())
-            batches.append(batch if self.takes_cells else batch.rekey(self._keys_only))
+            batches.append(to_hold(batch if self.takes_cells else batch.rekey(self._keys_only)))
             yield Parcel(EMPTY, parcel.ledger)
         rows = Batch.concat(batches)
         del batches

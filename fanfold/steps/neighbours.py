@@ -13,6 +13,7 @@ from fanfold.engine import columns as cols
 from fanfold.engine.access import returns_only_none
 from fanfold.engine.batch import EMPTY, Batch, Row
 from fanfold.engine.context import Context
+from fanfold.engine.detaching import to_hold
 from fanfold.engine.errors import UsageError, blame, brief
 from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Category, Reject
@@ -101,7 +102,7 @@ class FlattenWindow(_Stateful):
         starts = [index for index, (before, key) in enumerate(pairs) if before != key]
         self._last = keys[-1]
         if not starts:
-            self._held.append(batch)
+            self._held.append(to_hold(batch))
             return EMPTY
         ended = Batch.concat([*self._held, batch.slice(0, starts[-1])])
         self._held = [batch.slice(starts[-1], len(batch))]
