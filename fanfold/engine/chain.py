@@ -117,8 +117,10 @@ class Chain:
         yield Parcel(batch, ledger)
 
     def _row_by_row(self, parcel: Parcel, start: int) -> Iterator[Parcel]:
+        order = parcel.batch.origin.order
         for index in range(len(parcel.batch)):
-            if self._halted(start):
+            # A limit accounts for all the rows that were made of its last one's source row.
+            if self._halted(start) and not (index and order[index] == order[index - 1]):
                 return
             row = parcel.batch.slice(index, index + 1)
             last = index + 1 == len(parcel.batch)

@@ -59,3 +59,19 @@ def test_it_spares_the_steps_between_it_and_a_sort():
 def test_the_count_is_checked(count):
     with pytest.raises(ff.UsageError, match="whole number"):
         text_csv(TEXT).limit(count)
+
+
+@pytest.mark.parametrize("count", range(1, 7))
+@pytest.mark.parametrize(
+    "multiply",
+    [
+        lambda p: p.inject(lambda row: [row] * 3),
+        lambda p: p.join(ff.rows([{"n": str(n // 3)} for n in range(12)]), "n"),
+    ],
+)
+def test_debugging_counts_the_rows_of_one_row_alike(multiply, count):
+    def account(**options):
+        rows, rejections, stats = outcome(multiply(text_csv(TEXT)).trim().limit(count), **options)
+        return rows, rejections, [(step.rows_in, step.rows_out) for step in stats.steps]
+
+    assert account(debug=True) == account()
