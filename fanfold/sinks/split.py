@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -13,15 +14,16 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import ColumnError, SinkError, summary
 from fanfold.engine.schema import About, Schema
 from fanfold.engine.sink import Destination, Writer
-from fanfold.engine.spill import Spool, weigh
+from fanfold.engine.spill import weigh
 from fanfold.remote.urls import is_url, shown
 from fanfold.sinks.csv_encoder import Chunk
 from fanfold.sinks.output import FileWriter
 from fanfold.sinks.shares import FIELD, Dealer, Key, Share, Shares, path_for
+from fanfold.sinks.waiting import Waiting
 
 _MEMORY = 32 << 20  # rows are gathered up to this, so that each file gets many at a time
 _EACH = 400  # bytes that a share takes beside its rows
-_OPEN = 32  # files that are written as rows come; the rows of others wait on disk for the end
+_OPEN = 32  # files in a turn. The first are written as rows come, and the others at the end
 
 
 class Split(Destination):
@@ -59,8 +61,7 @@ class _SplitWriter(Writer):
         self._held: dict[int, list[Share]] = {}
         self._weight = 0
         self._writers: dict[int, Writer] = {}
-        self._spool = Spool[list[Share]](sink.name, context, context.cleanup)
-        self._waiting: dict[int, list[int]] = {}  # for each file, its items in the spool
+        self._waiting = Waiting[dict[int, list[Share]]](sink.name, context)
 
     def open(self) -> None:
         fixed = os.path.expanduser(self._sink.template.partition("{")[0])
@@ -88,13 +89,15 @@ class _SplitWriter(Writer):
             self._flush()
 
     def _flush(self) -> None:
-        for number, shares in self._held.items():
+        turns: dict[int, dict[int, list[Share]]] = {}
+        held, self._held, self._weight = self._held, {}, 0
+        while held:
+            number, shares = held.popitem()
             if number < _OPEN:
                 self._put(number, shares)
             else:
-                self._waiting.setdefault(number, []).append(self._spool.count())
-                self._spool.append(list(_merged(shares)))
-        self._held, self._weight = {}, 0
+                turns.setdefault(number // _OPEN, {})[number] = list(_merged(shares))
+        self._waiting.add(turns)
 
     def _put(self, number: int, shares: list[Share]) -> None:
         for _, rows, content in _merged(shares):
@@ -106,7 +109,7 @@ class _SplitWriter(Writer):
     def _start(self, number: int, path: str) -> None:
         if not is_url(path):
             try:  # now, not at the commit, when other files have been published
-                trial = self._folder.path / "names" / path.replace("..", "%").lstrip("/")
+                trial = self._folder.path / "names" / path.replace("..", "{}").lstrip("/")
                 trial.parent.mkdir(parents=True, exist_ok=True)
                 trial.touch(exist_ok=False)
             except OSError as error:
@@ -122,17 +125,20 @@ class _SplitWriter(Writer):
     def finish(self) -> list[Row]:
         if self._numbers and self._unseen:
             raise ColumnError(f"save({self._sink.name}): no row has {min(self._unseen)!r}.")
-        results: list[Row] = []
-        for path, number in self._numbers.items():
-            self._context.check()
-            if number >= _OPEN:
-                self._start(number, path)
-            for index in self._waiting.pop(number, ()):
-                self._put(number, self._spool[index])
-            self._put(number, self._held.pop(number, []))
-            results += self._writers[number].finish()
-        self._spool.close()
-        return results
+        paths = list(self._numbers)
+        results: dict[int, list[Row]] = {}
+        for turn, items in self._waiting.each(range(math.ceil(len(paths) / _OPEN))):
+            numbers = range(len(paths))[turn * _OPEN :][:_OPEN]
+            for number in numbers if turn else ():
+                self._start(number, paths[number])
+            for files in items:
+                for number, shares in files.items():
+                    self._put(number, shares)
+            for number in numbers:
+                self._context.check()
+                self._put(number, self._held.pop(number, []))
+                results[number] = self._writers[number].finish()
+        return [row for number in sorted(results) for row in results[number]]
 
     def commit(self) -> None:
         paths = list(self._numbers)

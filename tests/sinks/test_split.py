@@ -1,7 +1,9 @@
 """A file for each value holds the bytes that a sink of its own would have written."""
 
 import csv
+import gc
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -45,6 +47,7 @@ STEPS = {
 def test_each_file_is_as_if_written_alone(source, steps, suffix, block_size, monkeypatch):
     monkeypatch.setattr("fanfold.sinks.split._OPEN", 2)
     monkeypatch.setattr("fanfold.sinks.split._MEMORY", 8000)
+    monkeypatch.setattr("fanfold.sinks.waiting._HEAPS", 2)
     pipeline = STEPS[steps](source(block_size))
     template = f"out/{{one}}{'' if steps == 'one column' else '{two}'}.{suffix}"
     files = {}
@@ -55,6 +58,28 @@ def test_each_file_is_as_if_written_alone(source, steps, suffix, block_size, mon
     for path, rows in files.items():
         ff.rows(rows).save(f"alone.{suffix}").go()
         assert Path(path).read_bytes() == Path(f"alone.{suffix}").read_bytes()
+
+
+def test_memory_does_not_grow_with_the_rows_that_wait(monkeypatch):
+    monkeypatch.setattr("fanfold.sinks.split._OPEN", 2)
+    monkeypatch.setattr("fanfold.sinks.split._MEMORY", 1)
+    monkeypatch.setattr("fanfold.sinks.waiting._HEAPS", 4)
+    sizes = []
+
+    def watch(row):
+        if row["n"] in (4000, 19_999):
+            gc.collect()
+            sizes.append(sys.getallocatedblocks())
+        return row
+
+    rows = ff.rows([{"n": n, "k": n % 200} for n in range(20_000)], block_size=200)
+    results = rows.add_step(watch).save("out/{k}.csv").go().results
+    assert [(r["filename"], r["rows"]) for r in results] == [(f"{k}.csv", 100) for k in range(200)]
+    assert sizes[1] - sizes[0] < 16_000  # one for each row
+
+
+def test_a_value_with_two_dots_is_taken_for_no_other():
+    assert len(ff.rows([{"k": "a..25"}, {"k": "a%"}]).save("out/{k}.csv").to_list()) == 2
 
 
 def test_values_that_are_equal_but_spelt_apart_get_a_file_each():
