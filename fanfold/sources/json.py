@@ -161,7 +161,7 @@ class JsonLinesSource(_JsonFamily):
         for number, input_ in enumerate(inputs):
             with self._stream(input_, context) as stream:
                 if large and not number:
-                    stream.fill(json_kernel.SAMPLE_BYTES)
+                    stream.fill(json_kernel.SAMPLE_BYTES, patience=0)
                     if not columnar or json_kernel.table_types(stream.data) is None:
                         _narrow(context, stream.data.find(b"\n") % (len(stream.data) + 1))
                 least = polars_from(large, self._block_size, context) if columnar else math.inf

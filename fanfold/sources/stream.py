@@ -222,7 +222,7 @@ class TextStream:
             while True:
                 # A slow input's records must not wait here for more.
                 unseen = len(self.data) - self.start > seen
-                idle = self._raw.live and unseen and not self._raw.ready(0)
+                idle = self._raw.live and unseen and (self.stalled or not self._raw.ready(0))
                 if not idle:
                     self.fill(want)
                 stop = self.whole_lines(want)

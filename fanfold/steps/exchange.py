@@ -65,8 +65,9 @@ class Exchange(Step):
                 inflow = self._start(row)
                 if isinstance(inflow, Reject):
                     ledger.reject(self.name, batch, {index: inflow})
-                    if inflow.category in FAILED:
-                        yield from held.release()  # it may end the run, and then no more is read
+                    # A failure may end the run, and then no more is read.
+                    if inflow.category in FAILED or held.late:
+                        yield from held.release()
                     continue
                 yield from self._read(inflow, orders[index], held)
                 ledger.row_seconds += (time.perf_counter() - started) * (self._seat is not None)
@@ -111,10 +112,13 @@ class Exchange(Step):
         with closing(read(inflow)) as pieces:
             if not gathers and held.holds:
                 yield from held.release()
+            piece = None
             for piece in pieces:
                 held.add(self._numbered(piece, order))
                 if not gathers or held.due(inflow.context.pace.size):
                     yield from held.release(helper=self._helper if gathers and held.pack else None)
+        if piece is None and held.late:
+            yield from held.release()
 
     def _numbered(self, piece: Block | Parcel, order: int) -> Block | Parcel:
         """New rows, numbered to follow those that the row with this `order` has given so far."""

@@ -33,6 +33,7 @@ class Gathering:
         self._moves: list[int] = []  # by how much each moves up, and the rejected ones before it
         self._pieces: list[_Piece] = []
         self._rows = self._weight = 0
+        self._since = 0.0  # when the first of the pieces came
         self._ahead: Callable[[], Parcel] | None = None  # waits for what a thread is parsing
         self.pack = False  #: whether columns should move to Polars
 
@@ -40,6 +41,11 @@ class Gathering:
     def holds(self) -> bool:
         """Whether any new rows are waiting."""
         return bool(self._pieces or self._ahead)
+
+    @property
+    def late(self) -> bool:
+        """Whether new rows have waited long enough for more."""
+        return self.holds and time.monotonic() - self._since > _PATIENCE
 
     def reach(self, order: int, move: int) -> None:
         """Note that the turn of the row with this `order` has come."""
@@ -60,8 +66,7 @@ class Gathering:
 
     def due(self, room: int) -> bool:
         """Whether there is enough to go on, for blocks of `room` bytes."""
-        waited = time.monotonic() - self._since
-        return self._rows >= _FEW or self._weight >= room or waited > _PATIENCE
+        return self._rows >= _FEW or self._weight >= room or self.late
 
     def release(self, *, all: bool = False, helper: Helper | None = None) -> list[Parcel]:
         """What is held, with the account up to the last row reached, or `all` of it.

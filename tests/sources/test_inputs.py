@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from compression import zstd
 from pathlib import Path
 
@@ -128,3 +129,21 @@ class TestCompression:
         with pytest.raises(ff.SourceError, match="cut short"):
             ff.read(path).save("out.csv").go()
         assert Path("out.csv").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("read", "head", "line"), [(ff.jsonl, b"", b"{}\n"), (ff.csv, b"a,b\n", b"1,2\n")]
+)
+def test_rows_that_a_first_look_has_read_wait_for_no_more(read, head, line):
+    class Slow:
+        reads = 0
+
+        def read(self, size):
+            self.reads += 1
+            time.sleep(0.3 * (self.reads == 2))
+            return {1: head + line, 2: line}.get(self.reads, b"")
+
+    file, seen = Slow(), []
+    read(file, block_size=1000).save(lambda row: seen.append(file.reads)).go(debug=True)
+    assert len(seen) == 2
+    assert seen[0] <= 2

@@ -337,6 +337,22 @@ def test_a_slow_exchanged_source_holds_no_row_back():
     )
 
 
+@pytest.mark.parametrize("nothing", [ff.reject("no"), ff.csv("empty.csv")])
+def test_slow_rows_that_give_nothing_hold_no_exchanged_row_back(nothing):
+    Path("empty.csv").write_text("id\n")
+    Path("one.csv").write_text("id\n1\n")
+    seen = []
+
+    def choose(row):
+        if row["n"] == 1:
+            time.sleep(0.15)
+        assert len(seen) == 1 or row["n"] < 2
+        return nothing if row["n"] else ff.csv("one.csv")
+
+    source = ff.rows([{"n": n} for n in range(3)], block_size=3)
+    assert source.exchange(choose).save(seen.append).go().loaded == 1
+
+
 def test_slow_steps_after_an_exchange_keep_all_workers_busy():
     def worker(p):
         return p.add_field("by", lambda row: time.sleep(0.01) or ff.worker_index())
