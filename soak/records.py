@@ -179,6 +179,7 @@ def expected(text, separator, quote, escape, ragged, block_size):
     (_, header, _), *found = all_records(text, separator, quote, escape)
     sample = [cells for _, cells, _ in found if cells is None or "".join(cells).strip()][:99]
     sample, width = list(filter(None, sample)), len(header)
+    sample = [cells for cells in sample if width < 2 or cells[1:] != header[1:]]
     room = width + (bool(sample) and all(cells[width : width + 1] == [""] for cells in sample))
     last = [cells[width - 1 : width] for cells in sample if not "".join(cells[width:]).strip()]
     width -= not header[-1] and not any("".join(cell).strip() for cell in last)

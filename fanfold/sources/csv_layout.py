@@ -159,6 +159,8 @@ def _layout(guess: Guess, text: str, hints: Hints, stream: TextStream) -> Layout
         for cell in header.cells
     ]
     rows = [record.cells for record in guess.table[1:] if record.cells]
+    if len(cells) > 1:  # a repeated header says nothing of the rows, and may have a BOM
+        rows = [row for row in rows if row[1:] != header.cells[1:]]
     width = len(cells)
     sound = [row for row in rows if is_blank(row[width:])]
     while not cells[width - 1].strip() and all(is_blank(row[width - 1 : width]) for row in sound):

@@ -34,6 +34,12 @@ def test_a_repeated_header_is_dropped(header, bom, end):
 
 
 @pytest.mark.parametrize("block_size", [None, 10_000])
+def test_also_where_only_the_header_lacks_the_last_separator(block_size):
+    rows = text_csv("\ufeffid,qty\n1,2,\n" * 2, block_size=block_size).to_list()
+    assert rows == [{"id": "1", "qty": "2"}] * 2
+
+
+@pytest.mark.parametrize("block_size", [None, 10_000])
 def test_what_only_resembles_the_header_is_a_row(block_size):
     def count(text, **options):
         return len(text_csv(text, block_size=block_size, **options).to_list())

@@ -347,9 +347,9 @@ def test_slow_rows_that_give_nothing_hold_no_exchanged_row_back(nothing):
         if row["n"] == 1:
             time.sleep(0.15)
         assert len(seen) == 1 or row["n"] < 2
-        return nothing if row["n"] else ff.csv("one.csv")
+        return {0: ff.csv("one.csv"), 1: nothing}.get(row["n"], ff.reject("no"))
 
-    source = ff.rows([{"n": n} for n in range(3)], block_size=3)
+    source = ff.rows([{"n": n} for n in range(-3000, 3)])  # blocks have grown by the end
     assert source.exchange(choose).save(seen.append).go().loaded == 1
 
 
