@@ -6,53 +6,74 @@ import pytest
 
 from tests.support import ROOT, python
 
-# A package or module may import itself and those of a lower rank.
+# A package or module may import itself and those of a lower rank. Each must be listed.
+TOOLS = {"ingest", "jobs", "bench", "testing"}  # they use the public names, and one another
 RANKS = [
     {"engine"},
-    {"databases", "remote"},
+    {"databases", "remote", "configuration", "loading"},
     {"steps", "sources", "sinks"},
     {"formats", "lineage", "pgp"},
     {"pipeline"},
     {"reading", "connecting"},
-    {"ingest", "jobs"},
+    {"__init__"},
+    TOOLS,
     {"cli"},
     {"__main__"},
 ]
 RANK = {name: rank for rank, names in enumerate(RANKS) for name in names}
-TOP = RANK["ingest"]  # these use the public names, and one another
-MODULES = [path.relative_to(ROOT) for path in sorted((ROOT / "fanfold").rglob("*.py"))]
+PACKAGE = ROOT / "fanfold"
 
 
-def imports(node):
-    """The dotted names that a module imports when it runs, in functions too."""
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        assert not node.level, "Use absolute imports."
-        yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        for child in ast.iter_child_nodes(node):
-            yield from imports(child)
+def imports(code):
+    """The dotted names that a module imports: in functions, and for its annotations too."""
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "Use absolute imports."
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def all_imports():
-    for path in MODULES:
-        for name in imports(ast.parse((ROOT / path).read_text(encoding="utf-8"))):
-            yield path, name
+def allowed(own, name):
+    package, other, *_ = [*name.split("."), ""]
+    if package != "fanfold" or other in (own, "__version__"):
+        return True
+    if own == "databases" and name.startswith("fanfold.sinks.text."):  # how a value is spelled
+        return True
+    other = other if other in RANK else "__init__"  # a public name
+    exported = own == "__init__" and other in TOOLS
+    return RANK[other] < RANK[own] or {own, other} <= TOOLS or exported
 
 
 def test_imports_only_go_down():
-    wrong = []
-    for path, name in all_imports():
-        if name.startswith("fanfold.sinks.text."):  # how a value is spelled: it imports nothing
-            continue
-        own = path.parts[1].removesuffix(".py")
-        package, other, *_ = [*name.split("."), ""]
-        if package == "fanfold" and own != "__init__" and other not in (own, "__version__"):
-            mine, theirs = RANK.get(own, TOP), RANK.get(other, TOP)
-            if theirs >= mine and not theirs == mine == TOP:
-                wrong.append(f"{path} imports {name}")
+    modules = {
+        path: path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for path in PACKAGE.rglob("*.py")
+    }
+    assert set(modules.values()) == set(RANK)
+    wrong = [
+        f"{path} imports {name}"
+        for path, own in modules.items()
+        for name in imports(path.read_text(encoding="utf-8"))
+        if not allowed(own, name)
+    ]
     assert not wrong
+
+
+@pytest.mark.parametrize(
+    ("own", "code"),
+    [
+        ("engine", "def f():\n    from fanfold.sinks.text import cell_text"),
+        ("engine", "if TYPE_CHECKING:\n    from fanfold.steps import sort"),
+        ("steps", "import fanfold as ff"),
+        ("steps", "from fanfold import sources"),
+        ("pipeline", "from fanfold import csv"),
+        ("loading", "import fanfold.jobs"),
+        ("jobs", "from fanfold.cli import main"),
+    ],
+)
+def test_a_wrong_import_is_noticed(own, code):
+    assert not all(allowed(own, name) for name in imports(code))
 
 
 @pytest.mark.parametrize("code", ["", "ff.rows([{'a': 1}]).add_step(dict).to_list()"])
