@@ -97,6 +97,16 @@ def packed(column: Column) -> Column:
     return column if series is None else series
 
 
+def rechunked(column: Column) -> Column:
+    """The column in one piece of memory, from which rows are quick to take in any order."""
+    return column.rechunk() if is_series(column) else column
+
+
+def absent_as_none(column: Column) -> Column:
+    """The column with None for the rows that lack it."""
+    return column if is_series(column) else [None if v is ABSENT else v for v in column]
+
+
 def from_series(series: polars.Series) -> Column:
     """Any series as a column."""
     exact = str(series.dtype) in _DTYPES.values() or series.dtype == pl.Datetime("us")

@@ -45,9 +45,7 @@ _EXIT = 10.0  # seconds that a worker may take to exit after a run that succeede
 
 def usable_cpus() -> int:
     """The CPUs that this process may use, by its affinity and its container's quota."""
-    count = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    count = os.process_cpu_count() or 1
     try:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
     except OSError, ValueError:  # no quota

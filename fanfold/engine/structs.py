@@ -16,8 +16,8 @@ import msgspec
 from fanfold.engine.hints import annotations_of
 
 _ORDINARY = msgspec.Struct.__reduce__, msgspec.Struct.__reduce_ex__
-_OPTIONS = ("frozen", "eq", "order", "array_like", "omit_defaults", "repr_omit_defaults")
-_OPTIONS += ("forbid_unknown_fields", "tag", "tag_field", "dict", "weakref")
+_OPTIONS = ["frozen", "eq", "order", "array_like", "omit_defaults", "repr_omit_defaults"]
+_OPTIONS += ["forbid_unknown_fields", "tag", "tag_field", "dict", "weakref"]
 _KEPT = ("__module__", "__doc__", "__orig_bases__", "__parameters__", "__type_params__")
 _FACTORY = type(msgspec.defstruct("_", [("_", Any, [])]).__struct_defaults__[0])
 
@@ -70,7 +70,7 @@ class Outline(NamedTuple):
 def outline(cls: type[msgspec.Struct]) -> Outline:
     """`msgspec.structs.fields` would fail on an annotation that names what was never imported."""
     names, given = cls.__struct_fields__, cls.__struct_defaults__
-    defaults = [{}] * (len(names) - len(given)) + [
+    defaults: list[Any] = [{}] * (len(names) - len(given)) + [
         {"default_factory": d.factory} if type(d) is _FACTORY else {"default": d} for d in given
     ]
     fields = list(zip(names, cls.__struct_encode_fields__, defaults, strict=True))

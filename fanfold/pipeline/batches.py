@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from fanfold.engine.errors import Error
 from fanfold.engine.glance import glancing
+from fanfold.pipeline import notebook
 from fanfold.pipeline.base import Base
 from fanfold.steps import frames, showing
 
@@ -48,8 +49,8 @@ class BatchSteps(Base):
             return None
         try:
             with glancing():
-                rows = cast("Running", self).head(showing.SHOWN_ROWS)
+                rows = cast("Running", self).head(notebook.SHOWN_ROWS)
         except Error as error:
-            return showing.html_table(repr(self), [], str(error))
-        note = "The first" if len(rows) == showing.SHOWN_ROWS else "All"
-        return showing.html_table(repr(self), rows, f"{note} {len(rows)} rows.")
+            return notebook.html_table(repr(self), [], str(error))
+        note = "The first" if len(rows) == notebook.SHOWN_ROWS else "All"
+        return notebook.html_table(repr(self), rows, f"{note} {len(rows)} rows.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import copy
 import os
 from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import aclosing, closing
@@ -23,7 +24,6 @@ from fanfold.remote.urls import check_local
 if TYPE_CHECKING:
     import polars
 
-    from fanfold.engine.run import Watcher
     from fanfold.lineage.dataflow import Dataflow
 
 _QUIET = Options(progress=False)
@@ -38,20 +38,18 @@ def _close_iterators() -> None:
             rows.close()
 
 
-def _check_paths(**paths: object) -> None:
-    for option, path in paths.items():
+def _watched(
+    plan: Plan, options: Options, log: Any, report: Any, samples: int, openlineage: bool | str
+) -> Options:
+    """The options, with a recorder if anything is to be recorded."""
+    for option, path in ("log", log), ("report", report), ("temp_dir", options.temp_dir):
         check_local(f"{option}=", path)
-
-
-def _watcher(
-    plan: Plan, log: Any, report: Any, samples: int, openlineage: bool | str
-) -> Watcher | None:
     openlineage = openlineage or os.environ.get("FANFOLD_OPENLINEAGE") == "1"
     if not (log or report or samples or openlineage):
-        return None
+        return options
     from fanfold.lineage.recorder import Recorder
 
-    return Recorder(log, report, samples, openlineage, plan)
+    return copy.replace(options, watcher=Recorder(log, report, samples, openlineage, plan))
 
 
 class Running(Base):
@@ -80,9 +78,8 @@ class Running(Base):
         quotes only `report_samples` rows of each kind of rejection. `openlineage` sends events;
         as text, it also names the job.
         """
-        _check_paths(log=log, report=report, temp_dir=temp_dir)
-        watcher = _watcher(self.plan, log, report, report_samples, openlineage)
-        options = Options(progress, max_errors, max_error_rate, debug, temp_dir, watcher=watcher)
+        options = Options(progress, max_errors, max_error_rate, debug, temp_dir)
+        options = _watched(self.plan, options, log, report, report_samples, openlineage)
         with unwinding_on_signals():
             return Run(self.plan, options).to_the_end()
 
@@ -105,9 +102,8 @@ class Running(Base):
         """
         from fanfold.engine import awaiting, shipping
 
-        _check_paths(log=log, report=report, temp_dir=temp_dir)
-        watcher = _watcher(self.plan, log, report, report_samples, openlineage)
-        options = Options(progress, max_errors, max_error_rate, debug, temp_dir, watcher=watcher)
+        options = Options(progress, max_errors, max_error_rate, debug, temp_dir)
+        options = _watched(self.plan, options, log, report, report_samples, openlineage)
         shipping.send_importers_by_value()  # the run's thread won't see who called
         with unwinding_on_signals():
             return await awaiting.go(self.plan, options)

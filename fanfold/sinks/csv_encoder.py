@@ -51,7 +51,7 @@ class CsvEncoder:
 
     def _encode(self, batch: Batch, names: tuple[str, ...]) -> bytes:
         if self.columns:
-            columns = [_absent_as_none(batch.get(name)) for name in names]
+            columns = [cols.absent_as_none(batch.get(name)) for name in names]
         else:
             columns = list(map(batch.filled, names))
         # Text that is in Python lists is joined faster than it would be moved to Polars.
@@ -155,10 +155,6 @@ def _without_empty_text(series: polars.Series) -> polars.Series:
     if series.dtype == pl.String and (empty := series == "").any():
         return series.set(empty, None)
     return series
-
-
-def _absent_as_none(column: Column) -> Column:
-    return column if cols.is_series(column) else [None if v is cols.ABSENT else v for v in column]
 
 
 def _defused(value: Any) -> str:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
 from fanfold.engine.calls import FILTERED
-from fanfold.engine.columns import ABSENT, Column, Repeat
+from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import UsageError, summary
 from fanfold.engine.lazy import pl
@@ -82,7 +82,8 @@ class _Expression(Step):
         """Each row's answer, and the verdicts on those that have none (their answer is None)."""
         if not self.roots:
             return Repeat(pl.select(self.expression).to_series().to_list()[0], len(batch)), {}
-        columns = [_filled(self.column(batch, name, ledger)) for name in self._names]
+        given = (self.column(batch, name, ledger) for name in self._names)
+        columns = [cols.packed(cols.absent_as_none(column)) for column in given]
         pieces = [
             piece
             for indexes, cells in _groups(columns)
@@ -210,13 +211,6 @@ def _nodes(expression: polars.Expr) -> Iterator[polars.Expr]:
 def _selects(node: polars.Expr) -> bool:
     """Whether it picks columns by type, place or pattern, which may differ between batches."""
     return node.meta.is_column_selection() and not node.meta.is_column()
-
-
-def _filled(column: Column) -> Column:
-    """The column as a series if that is exact, with None for the rows that lack it."""
-    if cols.is_series(column):
-        return column
-    return cols.packed([None if cell is ABSENT else cell for cell in column])
 
 
 def _kind(cell: Any) -> object:

@@ -108,6 +108,11 @@ class _Rekey(Step):
         return batch.rekey(self.plan)
 
 
+def selection(names: Iterable[str], keys: tuple[str, ...]) -> dict[str, str]:
+    """For `Batch.rekey`: the keys that these names fit, in the names' order."""
+    return {key: key for name in names if (key := fit(name, keys)) in keys}
+
+
 class Select(_Rekey):
     """Keeps the named columns, in the order given. One that a row lacks stays absent."""
 
@@ -116,7 +121,7 @@ class Select(_Rekey):
         self.label = label("select", self.names)
 
     def plan(self, keys: tuple[str, ...]) -> dict[str, str]:
-        return {key: key for name in self.names if (key := fit(name, keys)) in keys}
+        return selection(self.names, keys)
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         found = super().bind(schema, context)

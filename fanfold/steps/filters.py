@@ -24,7 +24,7 @@ from fanfold.steps.expressions import ExpressionFilter, is_expression
 from fanfold.steps.functions import limited
 from fanfold.steps.guarded import awaited
 from fanfold.steps.matching import Comparand
-from fanfold.steps.patterns import Substitution, substitution
+from fanfold.steps.patterns import substitution
 
 if TYPE_CHECKING:
     import polars
@@ -94,7 +94,7 @@ class _Match:
 
     def kernel(self, series: polars.Series) -> Guess | None:
         if self._search is not None and series.dtype == pl.String:
-            return self._searched(series, self._search)
+            return self._search.search(series)
         kind = series.dtype.to_python()
         if (
             self.pattern
@@ -105,16 +105,6 @@ class _Match:
             return None
         options = cols.exact_series(list(self.values))
         return None if options is None else (series.is_in(options.implode()).fill_null(False), None)
-
-    @staticmethod
-    def _searched(series: polars.Series, search: Substitution) -> Guess | None:
-        """Where two engines replace the same text, they find it in the same cells."""
-        try:
-            found = series.str.contains(search.pattern, literal=search.literal).fill_null(False)
-        except pl.exceptions.ComputeError:  # nested too deeply for it
-            return None
-        unsure = series.str.contains(search.doubtful).fill_null(False) if search.doubtful else None
-        return found, unsure
 
 
 class _ValueFilter(Step):

@@ -14,6 +14,7 @@ from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.rejections import Category, Reject, raised
 from fanfold.engine.schema import Schema
 from fanfold.engine.step import Step
+from fanfold.steps.guarded import awaited
 from fanfold.steps.portions import Portions
 
 #: One row's results are held until its function ends, or until there are this many.
@@ -110,8 +111,7 @@ class Inject(Step):
 
     def _puller(self, result: Any) -> Callable[[], list[Row] | Reject]:
         """A function that gives the next rows of a result."""
-        if hasattr(result, "__await__"):
-            result = self._context.wait(lambda: result)
+        result = awaited(result, self._context)
         if is_stream(result):
             stream = aiter(result)
             return lambda: self._context.wait(lambda: copies_async(stream, HELD))

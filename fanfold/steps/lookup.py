@@ -24,9 +24,11 @@ class Table:
     """Rows by their number. One more, numbered `length`, is all None and stands for no match."""
 
     def __init__(self, keys: Sequence[Column], cells: dict[str, Column]) -> None:
-        self.keys, self.length = list(map(_whole, keys)), len(keys[0])
+        self.keys, self.length = list(map(cols.rechunked, keys)), len(keys[0])
         self.names = tuple(cells)
-        self._cells = {n: _whole(cols.concat([column, [None]])) for n, column in cells.items()}
+        self._cells = {
+            n: cols.rechunked(cols.concat([column, [None]])) for n, column in cells.items()
+        }
         self._changeable = {name for name, column in cells.items() if may_change(column)}
 
     def find(self, keys: Sequence[Column]) -> Column:
@@ -167,10 +169,6 @@ class _Sorted:
         for more in equal[1:]:
             equal[0] &= more
         return rows.set(~equal[0].fill_null(False), self._length)
-
-
-def _whole(column: Column) -> Column:
-    return column.rechunk() if cols.is_series(column) else column
 
 
 def _plain_keys(columns: Sequence[Column]) -> Sequence[Any]:

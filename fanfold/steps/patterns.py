@@ -39,9 +39,18 @@ class Substitution(NamedTuple):
             result = series.str.replace_all(self.pattern, self.repl, literal=self.literal)
         except pl.exceptions.ComputeError:  # nested too deeply for it
             return None
-        return result, series.str.contains(self.doubtful).fill_null(
-            False
-        ) if self.doubtful else None
+        return result, self._doubts(series)
+
+    def search(self, series: polars.Series) -> Guess | None:
+        """The kernel for `pattern.search`: engines that replace the same text find it alike."""
+        try:
+            found = series.str.contains(self.pattern, literal=self.literal).fill_null(False)
+        except pl.exceptions.ComputeError:
+            return None
+        return found, self._doubts(series)
+
+    def _doubts(self, series: polars.Series) -> polars.Series | None:
+        return series.str.contains(self.doubtful).fill_null(False) if self.doubtful else None
 
 
 def substitution(pattern: re.Pattern[str], repl: str) -> Substitution | None:

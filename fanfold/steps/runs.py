@@ -46,7 +46,7 @@ class Keyed(NamedTuple):
         """Rows end to end, in one piece of memory for each column, to be taken in any order."""
         batch = Batch.concat([part.batch.each(_interned) for part in parts])
         keys = [cols.concat(columns) for columns in zip(*(p.keys for p in parts), strict=True)]
-        return Keyed(batch.each(_whole), list(map(_whole, keys)))
+        return Keyed(batch.each(cols.rechunked), list(map(cols.rechunked, keys)))
 
 
 class Run(NamedTuple):
@@ -103,7 +103,3 @@ def _interned(column: Column) -> Column:
     if isinstance(column, Repeat) and type(column.value) is str:
         return Repeat(sys.intern(column.value), len(column))
     return column
-
-
-def _whole(column: Column) -> Column:
-    return column.rechunk() if cols.is_series(column) else column

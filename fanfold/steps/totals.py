@@ -13,7 +13,7 @@ from numbers import Number
 from typing import Any
 
 from fanfold.engine import columns as cols
-from fanfold.engine.columns import ABSENT, Column
+from fanfold.engine.columns import Column
 from fanfold.engine.errors import brief
 from fanfold.engine.lazy import pl
 from fanfold.engine.rejections import Reject, invalid
@@ -168,9 +168,7 @@ class Last(Total):
             values[group] = cell
 
     def results(self) -> Column:
-        if cols.is_series(self.values):
-            return self.values
-        return [None if value is ABSENT else value for value in self.values]
+        return cols.absent_as_none(self.values)
 
 
 class First(Last):
