@@ -76,7 +76,8 @@ def loop(rows, index, names, functions, targets, misses, spent, catch, judge, wa
         except UsageError:
             raise
         except catch and fault() as error:
-            miss((index, {n}, judge({n}, error, {entered}), {entered})); continue"""
+            why = judge({n}, error, index, {entered}, whole == index)
+            miss((index, {n}, why, {entered})); continue"""
         text += f"\n        finally: spent[{n}] += clock() - began" if timed else ""
     text += """
         if whole == index:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
 from itertools import chain, compress, pairwise
 
 from fanfold.engine import columns as cols
@@ -29,17 +28,21 @@ _SAMPLE = 16  # rows of a batch on which each call is timed, to share out the lo
 
 #: The row's index, the call's number, its verdict, and the dict that it was given.
 _Miss = tuple[int, int, Reject, Row | None]
-_Judge = Callable[[int, Exception, Row | None], Reject]
+#: Takes the call's number, its exception, the row's index, that dict, and whether a call made it.
+_Judge = Callable[[int, Exception, int, Row | None, bool], Reject]
 
 
-def _judge(batch: Batch, calls: int, most: int | None) -> _Judge:
+def _judge(batch: Batch, calls: int, most: int | None, *, narrow: bool) -> _Judge:
     """Gives the verdict on a call's exception at once, so that its frames can go."""
-    counts, names = [0] * calls, cache(lambda: batch.names)
+    counts, data = [0] * calls, batch.data
 
-    def judge(number: int, error: Exception, row: Row | None) -> Reject:
+    def judge(number: int, error: Exception, index: int, row: Row | None, made: bool) -> Reject:
         counts[number] += 1
-        unshown = most is not None and counts[number] > most
-        return UNSHOWN if unshown else raised(error, chain(names(), row or ()))
+        if most is not None and counts[number] > most:
+            return UNSHOWN
+        if row is not None and (made or not narrow):
+            return raised(error, row)
+        return raised(error, chain(data if isinstance(data, dict) else data[index], row or ()))
 
     return judge
 
@@ -69,15 +72,16 @@ class RowLoop(Step):
     def apply(self, batch: Batch, ledger: Ledger) -> Batch:
         started = time.perf_counter()
         given = self._given(batch)
-        takeback = Takeback(batch, self._writes if self._proved and given is not None else None)
+        narrow = self._proved and given is not None
+        takeback = Takeback(batch, self._writes if narrow else None)
         misses: list[_Miss] = []
-        judge = _judge(batch, len(self.calls), ledger.most_shown(Category.SCRIPT_ERROR))
+        most = ledger.most_shown(Category.SCRIPT_ERROR)
+        judge = _judge(batch, len(self.calls), most, narrow=narrow)
         spent = [1e-9] * len(self.calls)
         stride = max(_ROWS, _CELLS // max(4, len(batch.names if given is None else given)))
         for start, stop in pairwise([0, *range(_SAMPLE, len(batch), stride), len(batch)]):
             self._context.check()
             self._run(batch, given, range(start, stop), takeback, judge, misses, spent)
-        narrow = self._proved and given is not None
         result = takeback.into(self._settle(batch, misses, ledger, spent, started, narrow=narrow))
         ledger.row_seconds += time.perf_counter() - started
         return result

@@ -9,7 +9,7 @@ import pytest
 import fanfold as ff
 from tests.engine.test_same_answer import as_csv, expected
 from tests.reference.functions import CASES
-from tests.support import exactly
+from tests.support import exactly, outcome
 
 
 def long_rows(seed):
@@ -70,3 +70,20 @@ def test_any_name_is_a_key(name):
     rows = [{"id": "1", name: "x"}, {"id": "2", name: "y"}]
     pipeline = ff.csv(as_csv(rows)[0], block_size=1000).add_field("n", lambda row: len(row))
     assert exactly(pipeline.to_list()) == exactly([row | {"n": 2} for row in rows])
+
+
+@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize(
+    "before",
+    [
+        lambda p: p,
+        lambda p: p.add_step(lambda row: {"amounts": 1}),
+        lambda p: p.add_step(lambda row: row.update(amounts=row.pop("amount", 1)) or row),
+    ],
+)
+@pytest.mark.parametrize("first", ["amount", "amounts"])
+def test_a_key_error_offers_only_the_rows_own_keys(size, before, first):
+    source = before(ff.rows([{first: 1}, {"amounts": 2}, {"amount": 3}], block_size=size))
+    _, rejections, _ = outcome(source.add_field("n", lambda row: row["amount"]))
+    reasons = {rejection["rejection_reason"] for rejection in rejections}
+    assert reasons == {"KeyError: 'amount'. Did you mean 'amounts'?"}
