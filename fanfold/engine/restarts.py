@@ -47,6 +47,11 @@ _LATE_SINK = (
 )
 
 
+def _sinks(*parcels: Parcel) -> int:
+    """How many signs of a sink their ledgers carry."""
+    return sum(len(parcel.ledger.late_sinks) + len(parcel.ledger.results) for parcel in parcels)
+
+
 class RestartingLink(Link):
     """Stands for each worker in turn that has one seat."""
 
@@ -67,6 +72,7 @@ class RestartingLink(Link):
         self._held: list[Parcel] = []
         self._room, self._until = 0, 0.0  # for parcels beyond `_HELD`
         self._notes: list[str] = []
+        self._earlier = 0  # signs of sinks before the spread, which have yet to come back
         self._rows, self._busy = 0, 0.0  # of all blocks that are done
         self._opened = self._spilled = self._halted = self._finished = False
         self._stopped = self._gone = False
@@ -77,6 +83,7 @@ class RestartingLink(Link):
         with self._lock:
             gone = self._gone
             if not gone:
+                self._earlier += _sinks(order) if isinstance(order, Parcel) else 0
                 self._link.send(order)
                 once = isinstance(order, Build | Bind | Start | Common)
                 (self._set_up if once else self._unanswered).append(order)
@@ -92,7 +99,7 @@ class RestartingLink(Link):
     def _pass(self, reply: Reply) -> list[Reply]:
         """What the pool is to hear, now that the worker has said this."""
         if isinstance(reply, Parcel):
-            if reply.ledger.late_sinks or reply.ledger.results:
+            if _sinks(reply) and _sinks(reply, *self._held) > self._earlier:
                 return [Failed(UsageError(_LATE_SINK))]
             self._held.append(reply)
             self._spilled = self._spilled or not self._may_hold(reply)
@@ -127,6 +134,7 @@ class RestartingLink(Link):
 
     def _release(self) -> list[Reply]:
         held, self._held = self._held, []
+        self._earlier -= _sinks(*held)
         order = self._unanswered[0] if self._unanswered else None
         source = order.step if isinstance(order, Block) else None
         for tally in (tally for parcel in held for tally in parcel.ledger.tallies):

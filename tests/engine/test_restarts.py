@@ -147,3 +147,22 @@ def test_what_cant_be_rebuilt_is_refused(factory):
 def test_wrong_options(options):
     with pytest.raises(ff.UsageError, match=next(iter(options))):
         numbers(1).spread(lambda p: p, **options)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda p: p.branch(lambda copies: copies.save("copy.csv")),
+        lambda p: p.exchange(lambda row: ff.rows([row]).branch(lambda q: q.save(lambda _: None))),
+    ],
+)
+def test_only_a_sink_inside_the_spread_is_refused(write):
+    def fragile(row):
+        if row["n"] == 2:
+            die_once("once")
+        return row
+
+    before = write(numbers(4)).spread(lambda p: p.add_step(fragile), workers=1, restarts=1)
+    assert before.to_list() == numbers(4).to_list()
+    with pytest.raises(ff.UsageError, match="restarts="):
+        write(numbers(4)).spread(write, workers=1, restarts=1).go()
