@@ -116,7 +116,7 @@ def _cut(text: Text, found: Cells, runs: list[list[int]], reach: int) -> list[po
         edges = frame.select(start, *(edge(at).alias(str(at)) for at in marks))
         spans = [(pl.col(str(run[0])), pl.col(str(run[-1] + 1)) - 1) for run in runs]
         head = block.bin.slice(start, pl.col(str(reach)) - start)
-        parts = [block.bin.slice(a, b - a).cast(pl.String, strict=False) for a, b in spans]
+        parts = [block.bin.slice(a, b - a) for a, b in spans]
         parts.insert(0, head.bin.contains(b'"') if quoted else start < 0)
         named = (part.alias(str(number)) for number, part in enumerate(parts))
         return edges.select(named).get_columns()
@@ -124,7 +124,10 @@ def _cut(text: Text, found: Cells, runs: list[list[int]], reach: int) -> list[po
     doubt, *pieces = cut(lambda cell: cell.str.len_bytes())
     if doubt.any():
         _, *pieces = cut(partial(_spelt_size, text.dialect.separator))
-    return None if any(piece.has_nulls() for piece in pieces) else pieces
+    try:  # only now: the first cut may have fallen inside a character
+        return [piece.cast(pl.String) for piece in pieces]
+    except pl.exceptions.ComputeError:  # even with strict=False
+        return None
 
 
 def _spelt_size(separator: str, cell: polars.Expr) -> polars.Expr:

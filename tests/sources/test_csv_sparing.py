@@ -121,3 +121,15 @@ def test_any_separator_and_any_quoted_character(separator, taken):
         p = source.set_field("n", 1).save(ff.sinks.Csv("out.csv", separator=separator))
         assert result(p) == result(p, debug=True), code
     assert "copied" in taken
+
+
+@pytest.mark.parametrize("last", ["é品".encode(), b"\xff"])
+@pytest.mark.parametrize("quoted", ['"a,b"', '"a""b"', '"a"",""b"'])
+def test_bytes_that_are_no_text_where_a_stretch_is_cut(quoted, last):
+    names = ",".join(f"c{n}" for n in range(WIDTH))
+    row = ",".join([quoted, *["品品"] * (WIDTH - 1)]).encode()
+    Path("in.csv").write_bytes(b"\n".join([names.encode(), row, row + last, row, b""]))
+    source = ff.csv("in.csv", separator=",", skip=0, block_size=10**6)
+    for name in "c1", "c3":
+        p = source.trim(name).save("out.csv")
+        assert result(p, max_errors=1) == result(p, max_errors=1, debug=True)
