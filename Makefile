@@ -4,7 +4,7 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 SEED ?= 0
 
-.PHONY: run test lint bench soak setup
+.PHONY: run test test-latest lint bench soak setup
 
 run: .venv/core  ## the main job, on generated data
 	$(BIN)/python -m benchmarks.data data/orders.csv
@@ -12,6 +12,12 @@ run: .venv/core  ## the main job, on generated data
 
 test: setup
 	$(BIN)/pytest -q -n 2
+
+test-latest:  ## on Python 3.15, the tests of what each version changes: bytecode and pickling
+	python3.15 -m venv .venv-latest
+	.venv-latest/bin/pip install --quiet --disable-pip-version-check --editable . hypothesis pytest-timeout pytest-xdist
+	.venv-latest/bin/pytest -q -n 2 tests/engine/translate tests/engine/test_helpers.py \
+		tests/engine/test_row_loop.py tests/engine/test_shipping.py
 
 lint: setup
 	$(BIN)/ruff check .

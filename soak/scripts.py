@@ -48,6 +48,7 @@ POSTGRESQL = {
     + ["create table u# (a int); create rule r as on insert to u# do (<insert>; <insert>)"],
 }
 ENDINGS = {("BEGIN",), ("COMMIT",), ("END",), ("ROLLBACK",)}
+UNBOUND = "a parameter has no value"  # which we refuse, and `executescript` takes for NULL
 
 
 def generate(rng):
@@ -94,8 +95,8 @@ def effect(engine, run):
         connection.exec_driver_sql("select 1")
         try:
             run(connection)
-        except ff.Error, sqlite3.Error, psycopg.Error:
-            return None
+        except (ff.Error, sqlite3.Error, psycopg.Error) as error:
+            return UNBOUND if "number of bindings" in str(error) else None
         queries = ("select v from t order by 1", f"{objects} order by 1")
         return [connection.exec_driver_sql(query).all() for query in queries]
 
@@ -118,6 +119,8 @@ def check(engines, backend, pieces):
         return "not run"  # whole, it would end our transaction
     want = effect(engines[backend], partial(run_whole, script))
     got = effect(engines[backend], lambda connection: run_script(connection, script, "a.sql"))
+    if got == UNBOUND:
+        return UNBOUND
     assert got == want, f"got {got}, expected {want}"
     return f"{'invalid' if want is None else 'valid'} in {backend}"
 
