@@ -64,12 +64,8 @@ class Text:
 
     def __init__(self, data: bytes, layout: Layout, first: int, span: int) -> None:
         self.data = data if data.endswith(b"\n") else data + b"\n"
-        self.dialect, self._header, self.first, self.span = (
-            layout.dialect,
-            layout.header,
-            first,
-            span,
-        )
+        self.dialect, self._header = layout.dialect, layout.header
+        self.first, self.span = first, span
         self.width = len(layout.names) + layout.spare
         self._quote = (self.dialect.quote or "").encode()
         #: The quoted cells. None if they are too many to list, or if any other quote stands.

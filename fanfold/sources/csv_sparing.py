@@ -44,9 +44,8 @@ def spared(
 
 
 def _projected(text: Text, reads: set[int]) -> tuple[list[Column], Column] | None:
-    if len(reads) + _MARKING >= text.width or (found := text.some_cells(reads)) is None:
-        return None
-    if found.repeats:
+    found = text.some_cells(reads) if len(reads) + _MARKING < text.width else None
+    if found is None or found.repeats:
         return None
     whole = cache(partial(read, text.data, text.dialect, text.width))
     later = [partial(lambda at: whole().to_series(at), at) for at in range(text.width)]
@@ -86,14 +85,14 @@ def _as_written(text: Text) -> bool:
     cells = b"\xff".join([b"", *text.quoted, b""])  # no UTF-8 has this byte
     others = bytes(set(range(0xFF)).difference(b'"\r\n', text.dialect.separator.encode()))
     needless = b'\xff""\xff' in cells.translate(None, others)
-    return not needless and 2 * cells.count(b"\n") < text.span
+    return not needless and 2 * count_byte(cells, b"\n") < text.span
 
 
 def _cut(text: Text, found: Cells, runs: list[list[int]], reach: int) -> list[polars.Series] | None:
     """The text of each run of cells. None if it isn't UTF-8, or the line ends differ."""
     data, end, quoted = text.data, text.line_end, text.quoted or []
     if b"\r" in data:
-        returns = count_byte(data, b"\r") - b"".join(quoted).count(b"\r")
+        returns = count_byte(data, b"\r") - count_byte(b"".join(quoted), b"\r")
         if returns != len(found.lines) * (len(end) - 1):
             return None
     offsets = pl.Series([*accumulate(map(len, io.BytesIO(data)), initial=0)], dtype=pl.Int64)

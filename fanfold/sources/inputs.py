@@ -40,9 +40,7 @@ class Handle(Protocol):
         """A new binary file, at its start, which the caller closes."""
 
 
-type Location = (
-    "str | os.PathLike[str] | IO[bytes] | Handle | Mapping[str, Any] | Sequence[Location]"
-)
+type Location = str | os.PathLike[str] | IO[bytes] | Handle | Mapping[str, Any] | Sequence[Location]
 
 
 @dataclass

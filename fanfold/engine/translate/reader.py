@@ -119,11 +119,8 @@ class _Reader:
             raise Untranslatable("it has a try or a with")
         for arg in args:
             path.evaluate(arg)
-        args = args + [
-            *map(
-                self.capture, defaults[len(defaults) - missing :], names[len(args) :], strict=False
-            )
-        ]
+        used = defaults[len(defaults) - missing :]
+        args = args + [*map(self.capture, used, names[len(args) :], strict=False)]
         inner = Path([], dict(zip(names, args, strict=True)), path.writes, path.effects)
         _Frame(self, function, drops).run(inner, 0, len(instructions(code)))
         path.writes = inner.writes
