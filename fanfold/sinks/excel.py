@@ -23,6 +23,8 @@ MOST_ROWS = 1_048_575  # below the header
 _MOST_COLUMNS, _LONGEST = 16_384, 32_767
 _DIGITS = 10**15  # Excel shows and keeps 15
 _LAST_MILLISECOND = 999_000  # more would round the end of a day up to the next
+_UNFIT = r"\x00-\x08\x0b-\x1f\ufffe\uffff"  # for XML
+_TO_ESCAPE = re.compile(rf"[{_UNFIT}]|_(?=x[0-9A-Fa-f]{{4}}[_{_UNFIT}])")
 _FORMATS = {
     dt.date: "yyyy-mm-dd",
     dt.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -89,6 +91,7 @@ class _Sheet:
 
     def __init__(self, book: Any, title: str, names: tuple[str, ...]) -> None:
         self.cells, self._names, self._row = book.add_worksheet(title), names, 0
+        self.cells._escape_control_characters = _escaped
         self._formats = {k: book.add_format({"num_format": f}) for k, f in _FORMATS.items()}
         self._widths = [min(50, max(9, len(str(name)) + 2)) for name in names]
         bold = book.add_format({"bold": True})
@@ -103,7 +106,7 @@ class _Sheet:
             self._row = row = self._row + 1
             try:
                 for column, value in enumerate(values):
-                    if type(value) is str and value.isascii() and "<" not in value[:1]:
+                    if type(value) is str and value.isascii():
                         if value and string(row, column, value):
                             self._text(column, value)  # it was refused: say why
                     elif value is not None:
@@ -133,9 +136,7 @@ class _Sheet:
     def _text(self, column: int, text: str, *style: Any) -> None:
         if len(text.encode("utf-16-le")) > 2 * _LONGEST:
             raise ValueError(f"it has more than the {_LONGEST:,} characters that one holds")
-        if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for XML
-            self.cells.write_rich_string(self._row, column, "<", "r", text[2:], *style)
-        elif text:
+        if text:
             self.cells.write_string(self._row, column, text, *style)
 
     def widen(self) -> None:
@@ -149,6 +150,11 @@ class _Exact(float):
 
     def __format__(self, _: str) -> str:
         return repr(float(self))
+
+
+def _escaped(value: object) -> str:
+    """Replaces XlsxWriter's own, which misses an escape that shares its `_` with the next one."""
+    return _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
 
 
 def _fits(number: Decimal) -> bool:

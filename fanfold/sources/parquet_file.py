@@ -45,23 +45,23 @@ class ParquetFile:
         self._file, self._metadata, self._wanted = file, metadata, wanted
         old_arrow = re.match(r"parquet-cpp\S* version (\d+)", metadata.created_by or "")
         self._signed = old_arrow is not None and int(old_arrow[1]) < _SOUND_INT96
-        #: INT96 columns are read in both units, but those inside a list or struct in the first.
-        self._units = ("ns", "us") if self._signed else ("us", "ns")
         reader = self._reader()
         self._fields = list(reader.schema_arrow)
         self._names = [field.name for field in self._fields]
         self._by_name = len(set(self._names)) == len(self._names)
         names = {self._names[n] for n in wanted}
-        self._leaves = [n for n, path in enumerate(reader.reader.column_paths) if path[0] in names]
-        int96 = {leaf.path for leaf in metadata.schema if leaf.physical_type == "INT96"}
+        tops = [path[0] for path in reader.reader.column_paths]
+        self._leaves = [n for n, top in enumerate(tops) if top in names]
+        int96 = {tops[n] for n in self._leaves if metadata.schema[n].physical_type == "INT96"}
+        #: The columns that have INT96 timestamps, at any depth. They are read in both units.
         self._int96 = [n for n in wanted if self._names[n] in int96]
 
-    def _reader(self, dictionaries: Collection[str] = (), unit: int = 0) -> Any:
+    def _reader(self, dictionaries: Collection[str] = (), unit: str = "us") -> Any:
         return need("pyarrow.parquet", "parquet").ParquetFile(
             self._file,
             metadata=self._metadata,
             read_dictionary=list(dictionaries),
-            coerce_int96_timestamp_unit=self._units[unit],
+            coerce_int96_timestamp_unit=unit,
             page_checksum_verification=True,
             pre_buffer=False,
         )
@@ -104,7 +104,7 @@ class ParquetFile:
             return reader.read_row_groups(groups, self._named(positions), use_threads=False)
 
         table = read(self._reader(texts if use_polars else ()), self._wanted)
-        again = read(self._reader(unit=1), self._int96) if self._int96 else None
+        again = read(self._reader(unit="ns"), self._int96) if self._int96 else None
         return self._rows(table, again, use_polars)
 
     def pieces(self, groups: range, most: int, use_polars: bool) -> Iterator[Rows]:
@@ -113,7 +113,7 @@ class ParquetFile:
         def read(reader: Any, positions: Sequence[int]) -> Any:
             return reader.iter_batches(most, groups, self._named(positions))
 
-        others = read(self._reader(unit=1), self._int96) if self._int96 else repeat(None)
+        others = read(self._reader(unit="ns"), self._int96) if self._int96 else repeat(None)
         for batch, again in zip(read(self._reader(), self._wanted), others, strict=False):
             yield self._rows(batch, again, use_polars)
 
@@ -126,9 +126,8 @@ class ParquetFile:
         for n in self._wanted:
             key = self._names[n] if self._by_name else n
             if n in self._int96:
-                read = dict(zip(self._units, (table.column(key), again.column(key)), strict=True))
-                column = int96_column(read["us"], read["ns"], use_polars, signed=self._signed)
-                columns.append(column)
+                micro, nano = table.column(key), again.column(key)
+                columns.append(int96_column(micro, nano, use_polars, signed=self._signed))
             else:
                 columns.append(column_of(table.column(key), use_polars))
         return Rows(columns, table.num_rows, table.nbytes)

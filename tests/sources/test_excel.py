@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import itertools
 import os
 import zipfile
 from decimal import Decimal
@@ -186,6 +187,15 @@ def test_what_is_written_reads_back():
     assert sheet["A2"].data_type == "s" and sheet["A3"].hyperlink is None
     ff.rows(rows).save(ff.sinks.Excel(again := io.BytesIO())).go()
     assert again.getvalue() == Path("a.xlsx").read_bytes()
+
+
+def test_text_that_looks_like_the_escapes_or_tags_of_a_workbook():
+    bits = ["_", "_x0041", "x005F_", "_x000d_", "\x01", "\r", "é", "<r>", "</r>", "&lt;"]
+    texts = list(map("".join, itertools.product(bits, repeat=3)))
+    texts += ["_x0041_x0042_", "_x0041" * 5000 + "_", "_x0041\ufffe", "\uffff", "_x4E2D_"]
+    name = "_x0041_x0042_"
+    ff.rows([{name: text, "n": 1} for text in texts]).save("a.xlsx").go()
+    assert [row[name] for row in ff.read("a.xlsx")] == texts
 
 
 @pytest.mark.parametrize("value", ["x" * 32_768, "😀" * 16_384, "\ud800", object()], ids=range(4))

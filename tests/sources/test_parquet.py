@@ -73,6 +73,57 @@ def test_nanoseconds_of_a_time_of_day(read):
     assert [row["t"] for row in read()] == [dt.time(0, 0, 0, 1), None, "00:00:00.000000001"]
 
 
+def _lists(array):
+    return pa.ListArray.from_arrays(pa.array(range(len(array) + 1)), array)
+
+
+def _structs(array):
+    return pa.StructArray.from_arrays([array, pa.array(["x"] * len(array))], ["t", "s"])
+
+
+def _maps(array):
+    return pa.MapArray.from_arrays(pa.array(range(len(array) + 1)), ["k"] * len(array), array)
+
+
+NESTINGS = [
+    (lambda array: array, lambda value: value),
+    (_lists, lambda value: [value]),
+    (lambda array: _lists(array).cast(pa.large_list(array.type)), lambda value: [value]),
+    (_structs, lambda value: {"t": value, "s": "x"}),
+    (_maps, lambda value: {"k": value}),
+    (lambda array: _maps(_lists(_structs(array))), lambda value: {"k": [{"t": value, "s": "x"}]}),
+]
+MICROSECOND = dt.datetime(1970, 1, 1, 0, 0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fine", "text", "whole", "int96"),
+    [
+        (pa.timestamp("ns"), -1, "1969-12-31T23:59:59.999999999", MICROSECOND, False),
+        (pa.timestamp("ns"), -1, "1969-12-31T23:59:59.999999999", MICROSECOND, True),
+        (pa.time64("ns"), 1, "00:00:00.000000001", MICROSECOND.time(), False),
+        (pa.duration("ns"), 90 * 10**9 + 1, "PT90.000000001S", dt.timedelta(0, 0, 1), False),
+        (pa.duration("ns"), -1, "-PT0.000000001S", dt.timedelta(0, 0, 1), False),
+    ],
+)
+def test_nanoseconds_at_any_depth(read, kind, fine, text, whole, int96):
+    times = pa.array([fine, None, 1000], kind)
+    columns = [nest(times) for nest, _ in NESTINGS]
+    columns = {str(n): pa.concat_arrays([pa.nulls(1, c.type), c]) for n, c in enumerate(columns)}
+    options = {"use_deprecated_int96_timestamps": int96, "row_group_size": 3}
+    pq.write_table(pa.table(columns), "a.parquet", **options)
+    rows = [{str(n): nest(v) for n, (_, nest) in enumerate(NESTINGS)} for v in (text, None, whole)]
+    assert exactly(read()) == exactly([dict.fromkeys(columns), *rows])
+
+
+def test_nested_nanoseconds_keep_their_time_zone(read):
+    times = pa.array([1001], pa.timestamp("ns", "Asia/Tokyo"))
+    table = pa.table({"t": times, "in": pa.FixedSizeListArray.from_arrays(times, 1)})
+    pq.write_table(table, "a.parquet")
+    text = "1970-01-01T09:00:00.000001001+0900"
+    assert read() == [{"t": text, "in": [text]}]
+
+
 def test_timestamps_as_spark_and_hive_write_them(read):
     times = [dt.datetime(9999, 12, 31), None, dt.datetime(1, 1, 1), dt.datetime(1969, 1, 2, 3)]
     fine = pa.array([-1, 0, 1, None], pa.timestamp("ns"))
