@@ -13,7 +13,7 @@ from fanfold.engine.errors import SourceError, need
 from fanfold.engine.schema import fit, suggest
 from fanfold.sources.excel_dates import MINUS, negatives, with_negatives
 from fanfold.sources.excel_formulas import SUSPECT, unsaved, with_unsaved
-from fanfold.sources.excel_parts import sheets_with
+from fanfold.sources.excel_parts import check_sizes, sheets_with
 from fanfold.sources.excel_span import check_span
 from fanfold.sources.expansion import check_expansion, most_bytes
 from fanfold.sources.inputs import undamaged
@@ -38,13 +38,14 @@ class Book:
                 self._parts = zipfile.ZipFile(io.BytesIO(data))
                 size = sum(part.file_size for part in self._parts.infolist())
                 check_expansion(name, size, most_bytes(len(data)), "Save its sheet as CSV.")
+                check_sizes(self._parts)
             # Neither calamine nor zlib holds the interpreter lock, so the two run side by side.
             self._checking = threading.Thread(target=self._check, args=(data,), daemon=True)
             self._checking.start()
             self._book = _opened(name, data, password)
 
     def _check(self, data: bytes) -> None:
-        """Test every checksum, and find the sheets in which calamine may misread a cell."""
+        """Find the sheets in which calamine may misread a cell."""
         try:
             if self._parts:
                 parts = zipfile.ZipFile(io.BytesIO(data))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 from xml.etree import ElementTree
 
@@ -20,11 +22,19 @@ def pieces(part: IO[bytes]) -> Iterator[bytes]:
         tail = piece[-_OVERLAP:]
 
 
-def sheets_with(parts: zipfile.ZipFile, *patterns: re.Pattern[bytes]) -> list[dict[str, str]]:
-    """For each pattern, the title and the part of each sheet that has it.
+def check_sizes(parts: zipfile.ZipFile) -> None:
+    """Test each part's declared size and its checksum. calamine would read on past that size."""
+    for info in parts.infolist():
+        longer = copy.copy(info)
+        longer.file_size += 1  # zipfile stops there
+        with parts.open(longer) as part:
+            size = sum(map(len, iter(partial(part.read, 1 << 20), b"")))
+        if size != info.file_size:
+            raise ValueError(f"{info.filename} does not have the size that it declares")
 
-    Every part is read to its end, which tests its checksum.
-    """
+
+def sheets_with(parts: zipfile.ZipFile, *patterns: re.Pattern[bytes]) -> list[dict[str, str]]:
+    """For each pattern, the title and the part of each sheet that has it."""
     found = set()
     for name in parts.namelist():
         with parts.open(name) as part:

@@ -11,7 +11,7 @@ from fanfold.sources.excel_parts import column_index, pieces, sheet_parts
 
 _ALWAYS, _MOST = 10_000_000, 100_000_000  # cells. calamine itself refuses more than the second.
 _DECLARED = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
-_FILLED = re.compile(rb'[<:]c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><(?!/)')
+_FILLED = re.compile(rb'[<:]c\s(?:[^<>]*?\s)??r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>\s*<(?!/)')
 
 
 def check_span(name: str, parts: zipfile.ZipFile, title: str) -> None:
@@ -22,9 +22,10 @@ def check_span(name: str, parts: zipfile.ZipFile, title: str) -> None:
     limit = min(max(_ALWAYS, parts.getinfo(path).file_size), _MOST)
     with parts.open(path) as part:
         declared = _DECLARED.search(part.read(4096))
-        if declared and _cells(*declared.groups()) <= limit:
+        part.seek(0)
+        if declared and _stays_near(part, declared[1], declared[2], limit):
             return
-        part.seek(0)  # what is declared includes cells that only have a format
+        part.seek(0)  # what is declared may be false, and includes cells that only have a format
         column, row = _corner(part)
     if (cells := _cells(column, row)) > limit:
         raise SourceError(
@@ -38,11 +39,25 @@ def _cells(column: bytes, row: bytes) -> int:
     return (column_index(column.decode(), 0) + 1) * int(row)
 
 
+def _stays_near(part: IO[bytes], column: bytes, row: bytes, limit: int) -> bool:
+    """Whether no cell is far past this corner, nor the limit. Much quicker than `_corner`.
+
+    It rounds the corner up, as from AB120 to AZ199, so that one search finds what lies beyond.
+    """
+    letters, digits = len(column), len(row)
+    if _cells(column[:1].ljust(letters, b"Z"), row[:1].ljust(digits, b"9")) > limit:
+        return False
+    columns = rb"[A-Z]{0,%d}|[A-%c][A-Z]{%d}" % (letters - 1, column[0], letters - 1)
+    rows = rb"\d{0,%d}|[0-%c]\d{%d}" % (digits - 1, row[0], digits - 1)
+    beyond = re.compile(rb'r="(?!(?:%s)(?:%s)")[A-Z]+\d+"' % (columns, rows))
+    return not any(map(beyond.search, pieces(part)))
+
+
 def _corner(part: IO[bytes]) -> tuple[bytes, bytes]:
     """The last column and the last row that have a value."""
     columns, row = {b"A"}, b"1"
     for piece in pieces(part):
         if found := _FILLED.findall(piece):
             columns.update(column for column, _ in found)
-            row = max(row, found[-1][1], key=int)
+            row = max(row, *{number for _, number in found}, key=int)
     return max(columns, key=lambda column: (len(column), column)), row

@@ -1,11 +1,14 @@
 """Input past a limit of docs/limits.md is refused, under a cap on memory and processor time."""
 
 import gzip
+import struct
 import zipfile
+import zlib
 from pathlib import Path
 
 import openpyxl
 import pytest
+import xlsxwriter
 from openpyxl.styles import Font
 
 import fanfold as ff
@@ -75,6 +78,76 @@ def test_expansion():
         member.writelines([bytes(MIB)] * 257)
     assert "past the limit" in refusal("run", "a.zip")
     assert "past the limit" in refusal("run", Path("a.zip").rename("a.xlsx"))
+
+
+def workbook_with(part, edit):
+    """Saves a.xlsx, in which a part has the pieces that `edit` gives for its bytes."""
+    with xlsxwriter.Workbook("true.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["a", 1])
+    with (
+        zipfile.ZipFile("true.xlsx") as true,
+        zipfile.ZipFile("a.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name in sorted(true.namelist(), key=part.__eq__):
+            with archive.open(name, "w") as member:
+                member.writelines(edit(true.read(name)) if name == part else [true.read(name)])
+
+
+def declare(path, size, checksum=None):
+    """Gives a zip file's last member a false size."""
+    data = bytearray(Path(path).read_bytes())
+    entry = data.rindex(b"PK\1\2")
+    struct.pack_into("<I", data, entry + 24, size)
+    if checksum is not None:
+        struct.pack_into("<I", data, entry + 16, checksum)
+    Path(path).write_bytes(data)
+
+
+SHEET = "xl/worksheets/sheet1.xml"
+
+
+@pytest.mark.parametrize("part", [SHEET, "xl/sharedStrings.xml", "xl/workbook.xml"])
+@pytest.mark.parametrize("lie", ["less", "less, with its checksum", "more"])
+def test_a_part_with_a_false_size_never_reaches_calamine(part, lie, monkeypatch):
+    workbook_with(part, lambda data: [data, b" " * MIB])
+    with zipfile.ZipFile("true.xlsx") as true:
+        data = true.read(part)
+    checksum = zlib.crc32(data) if "checksum" in lie else None
+    declare("a.xlsx", 100 * MIB if lie == "more" else len(data), checksum)
+    monkeypatch.setattr("fanfold.sources.excel_book._opened", lambda *_: pytest.fail("opened"))
+    with pytest.raises(ff.SourceError, match=f"a.xlsx is damaged.*{part}"):
+        ff.read("a.xlsx").go()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+@pytest.mark.parametrize("size", [0, 100, 100 * MIB])
+def test_a_zip_member_with_a_false_size(method, size):
+    with zipfile.ZipFile("a.zip", "w", method) as archive:
+        archive.writestr("a.csv", "a\n" * 1000)
+    declare("a.zip", size)
+    with pytest.raises(ff.SourceError, match=r"a.zip is damaged.*a\.csv"):
+        ff.read("a.zip").go()
+
+
+@pytest.mark.parametrize("declared", [b"A1", b"A1:A2", b"A1:CL2", b"A1:A1048576"])
+@pytest.mark.parametrize("cell", [b'<c r="CL1048576">', b'<c t="n" r="CL1048576">\n '])
+def test_a_stray_cell_outside_what_the_sheet_declares(declared, cell):
+    stray = b'<row r="1048576">%s<v>1</v></c></row></sheetData>' % cell
+    workbook_with(SHEET, lambda x: [x.replace(b"A1:A2", declared).replace(b"</sheetData>", stray)])
+    assert "column CL and row 1048576" in refusal("run", "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("part", "true", "false"),
+    [
+        (SHEET, b"A1:A2", b"A1"),
+        (SHEET, b"A1:A2", b"A1:XFD1048576"),
+        ("xl/sharedStrings.xml", b'uniqueCount="1"', b'uniqueCount="4000000000"'),
+    ],
+)
+def test_a_small_sheet_reads_whatever_it_declares(part, true, false):
+    workbook_with(part, lambda data: [false.join(data.split(true, 1)[n] for n in (0, 1))])
+    assert python("-c", CAPPED, "run", "a.xlsx").stdout == "a\n1\n"
 
 
 @pytest.mark.parametrize("column", ["CL", "XFD"])
