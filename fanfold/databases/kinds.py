@@ -53,6 +53,7 @@ class Field:
     inferred: bool = False  #: whether this run chose its type, and may still widen it
     has_default: bool = False
     scale: int = 0  #: the decimal places of its first value
+    item: Field | None = None  #: stands for each item of an array, if they have a kind
 
     def takes(self, kind: str) -> bool:
         """Whether to give the database such a value. A declared column's type is its to check."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from fanfold.databases.dialect import Dialect, Table, Upsert
 from fanfold.databases.kinds import Field, kind_of, native_kind, plain, widened
-from fanfold.databases.texts import misread
+from fanfold.databases.texts import array_items, misread
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
 from fanfold.engine.columns import Column
@@ -179,10 +179,22 @@ class Loader:
             raise ValueError(f"the column holds {held} values, so convert this one{remedy}")
         if kind in ("text", "object") and (found := self._misread([cell_text(value)], field)):
             raise ValueError(found[0])
+        if field.item and isinstance(value, list):
+            value = self._items(value, field.item)
         return self._dialect.store(value, kind, field)
 
+    def _items(self, value: Any, item: Field) -> Any:
+        """An array's items, each checked and spelt as for a column of their type."""
+        if isinstance(value := plain(value), list):
+            return [self._items(each, item) for each in value]
+        return None if value is None else self._value(value, item)
+
     def _misread(self, texts: Column, field: Field) -> dict[int, str]:
-        return misread(texts, self._dialect.doubts.get(str(field.kind), ()))
+        doubts = self._dialect.doubts.get(str((field.item or field).kind), ())
+        if not (field.item and doubts):
+            return misread(texts, doubts)
+        found = (misread(array_items(text or ""), doubts) for text in cols.values(texts))
+        return {n: advice[min(advice)] for n, advice in enumerate(found) if advice}
 
 
 def _learn(field: Field, column: Column, kind: str | None) -> None:

@@ -58,12 +58,23 @@ _DOUBTS = {
 }
 _KINDS = {name: kind for kind, name in _TYPES.items()}
 _KINDS |= {"cash": "money", "name": "name", "char": "char"}
-# A domain has the output function of its base type, such as `int8out` or `date_out`.
+# A domain has the output function of its base type, such as `int8out` or `date_out`, but not
+# its `typelem`.
 _COLUMNS = """
-    SELECT attname, regexp_replace(typoutput::text, '_?out$', ''), typcategory,
-        atthasdef OR attidentity <> '' OR typdefault IS NOT NULL
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    SELECT attname, atthasdef OR attidentity <> '' OR own.typdefault IS NOT NULL,
+        own.typoutput::text, own.typcategory, item.typoutput::text, item.typcategory
+    FROM pg_attribute JOIN pg_type own ON own.oid = atttypid
+    LEFT JOIN pg_type item ON own.typcategory = 'A' AND item.oid = (
+        WITH RECURSIVE bases AS (
+            SELECT own.typbasetype, own.typelem UNION ALL
+            SELECT t.typbasetype, t.typelem FROM bases JOIN pg_type t ON t.oid = bases.typbasetype
+        ) SELECT typelem FROM bases WHERE typbasetype = 0
+    )
     WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+_SHAPE = """
+    SELECT attname, atttypid, atttypmod FROM pg_attribute
+    WHERE attrelid = to_regclass(%s) ORDER BY attnum
 """
 _ROW_ERRORS = (
     psycopg.IntegrityError,
@@ -97,15 +108,16 @@ class Postgresql(Dialect):
         self.raw.execute("SET CONSTRAINTS ALL IMMEDIATE")
 
     def reflect(self, table: Table) -> list[Field]:
+        fields = []
+        for name, default, *types in self._about(table, _COLUMNS):
+            item = _kind(*types[2:]) if types[2] else "other"
+            each = None if item in ("other", "array") else Field(name, item)
+            fields.append(Field(name, _kind(*types[:2]), has_default=default, item=each))
+        return fields
+
+    def _about(self, table: Table, query: str) -> list[tuple[Any, ...]]:
         cursor = psycopg.Cursor(self.raw, row_factory=psycopg.rows.tuple_row)
-        return [
-            Field(
-                name,
-                _KINDS.get(declared) or {"S": "text", "A": "array"}.get(family, "other"),
-                has_default=default,
-            )
-            for name, declared, family, default in cursor.execute(_COLUMNS, [table.sql])
-        ]
+        return cursor.execute(query, [table.sql]).fetchall()
 
     def retype(self, table: Table, changed: Sequence[Field]) -> None:
         # By way of text, as a float cast straight to numeric keeps only 15 digits.
@@ -175,8 +187,8 @@ class Postgresql(Dialect):
                 copy.write_row(row)
 
     def _spare(self, table: Table, names: Collection[str]) -> str:
-        """An empty table like this one. It is reused, as each holds a lock until the commit."""
-        shape = (self.id, table.sql, *((name, table.fields[name].kind) for name in names))
+        """An empty table like this one. Runs share it, as each holds a lock until the commit."""
+        shape = (*names, self._about(table, _SHAPE))
         spare = f"fanfold_{hashlib.sha256(repr(shape).encode()).hexdigest()[:32]}"
         self.raw.execute(  # each time, as a rollback to a savepoint may have taken it
             f"CREATE TEMP TABLE IF NOT EXISTS {spare} ON COMMIT DROP AS "
@@ -201,6 +213,12 @@ class Postgresql(Dialect):
         )
         rows = zip(*texts, strict=True)
         psycopg.RawCursor(self.raw).executemany(f"{start} VALUES ({marks}) {end}", rows)
+
+
+def _kind(output: str, family: str) -> str:
+    """Of a type with this output function and category."""
+    declared = re.sub("_?out$", "", output)
+    return _KINDS.get(declared) or {"S": "text", "A": "array"}.get(family, "other")
 
 
 def _parts(rows: range, error: Exception) -> list[range]:

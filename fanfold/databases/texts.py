@@ -32,6 +32,19 @@ def misread(texts: Column, doubts: Iterable[Doubt]) -> dict[int, str]:
     return found
 
 
+_ITEM = re.compile(r'(?s)"(?:[^"\\]|\\.)*+"?|(?:[^{},"\\]|\\.)++')
+
+
+def array_items(text: str) -> list[str]:
+    """The items, at any depth, in PostgreSQL's text for an array.
+
+    >>> array_items('[0:1][0:0]={{ a b }, {"c,d"}}')
+    ['a b', 'c,d']
+    """
+    items = filter(None, map(str.strip, _ITEM.findall(text.partition("{")[2])))
+    return [re.sub(r'(?s)\\(.)|"', r"\1", item) for item in items]
+
+
 THOUSANDS = Doubt(
     r"^\s*[-+]?[1-9][0-9]{0,2}\.[0-9]{3}\s*$",
     "the point may mark thousands, so convert it first, as with as_int",

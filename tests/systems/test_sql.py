@@ -1,4 +1,5 @@
 import datetime as dt
+import enum
 import math
 import uuid
 from decimal import Decimal
@@ -13,6 +14,7 @@ from tests.servers import PASSWORD
 from tests.support import exactly, python, script
 
 WAYS = ("column", "value")
+NOON, EAST = dt.datetime(2024, 1, 2, 12), dt.timezone(dt.timedelta(hours=2))
 TYPED = {
     "text": 'a "b", \\N\t\n\\.\r',
     "blank": "",
@@ -477,8 +479,7 @@ def test_postgresql_times_of_day_and_mixed_lists(postgresql):
     refused = ["10:00+02", "10:00 CET", "2024-01-02 10:00", "2024-01-02T10:00"]
     check_refused(postgresql, "time", ["10:00", "1:05:06.5 pm", "10:00Z"], refused, "would drop")
     execute(postgresql, "alter table t add tags int[]")
-    east = dt.timezone(dt.timedelta(hours=2))
-    rows = [{"x": dt.time(1, tzinfo=east)}, {"tags": [1, 2.5]}, {"tags": [1]}]
+    rows = [{"x": dt.time(1, tzinfo=EAST)}, {"tags": [1, 2.5]}, {"tags": [1]}]
     assert list(load(rows, Sql(postgresql, "t"))) == [1, 2]
 
 
@@ -527,3 +528,43 @@ def test_a_query_undoes_nothing_that_its_reader_writes(database):
             connection.execute(sa.text("insert into copy values (:id)"), row)
         connection.commit()
     assert stored(database, "copy") == stored(database)
+
+
+@pytest.mark.parametrize("domain", ["", "of the item", "of the array"])
+@pytest.mark.parametrize(
+    ("declared", "kept", "refused"),
+    [
+        ("date", NOON.date(), [NOON, "2024-01-02 12:00", "03/04/2024"]),
+        ("timestamp", NOON, [NOON.replace(tzinfo=EAST), "2024-01-02 12:00+02"]),
+        ("time", NOON.time(), [NOON, dt.time(1, tzinfo=EAST), "10:00 CET"]),
+        ("float8", 0.5, [2**60 + 1]),
+        ("name", "a", ["a" * 64]),
+    ],
+)
+def test_an_array_cuts_no_item(postgresql, domain, declared, kept, refused):
+    execute(postgresql, f"create domain own as {declared}{'[]' * ('array' in domain)}")
+    execute(postgresql, "create domain again as own")
+    column = {"": f"{declared}[]", "of the item": "again[]", "of the array": "again"}[domain]
+    execute(postgresql, f"create table t (x {column})")
+    bad = [form for v in refused for form in ([v], [None, kept, v], [[kept], [v]])]
+    for text in (v for v in refused if isinstance(v, str)):
+        bad += [f'{{"{kept}","{text}"}}', f" [0:1]={{ NULL , {text} }}"]
+    good = [[kept, None], f'[0:1]={{"{kept}",NULL}}']
+    for size in (1, 99):
+        failed = load(
+            [{"x": x} for x in bad + good], Sql(postgresql, "t", "replace"), block_size=size
+        )
+        assert list(failed) == list(range(1, len(bad) + 1))
+        assert all("convert" in why or "63 bytes" in why for _, why in failed.values())
+    found = ff.sql(postgresql, f"select cast(x as {declared}[]) as x from t")
+    assert found.to_list() == [{"x": [kept, None]}] * 2
+
+
+def test_an_item_of_an_array_is_stored_as_a_column_stores_it(postgresql):
+    values = TYPED | {"enum": enum.Enum("Size", {"SMALL": "s"}).SMALL, "null": "NULL"}
+    load([values], Sql(postgresql, "t"))
+    arrays = ", ".join(f'array["{name}"] as "{name}"' for name in values)
+    execute(postgresql, f"create table u as select {arrays} from t")
+    assert not load([{name: [value] for name, value in values.items()}], Sql(postgresql, "u"))
+    by_column, by_item = ff.sql(postgresql, "select * from u")
+    assert exactly(by_item) == exactly(by_column)
