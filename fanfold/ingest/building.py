@@ -34,15 +34,20 @@ def pipeline(
     database: Address,
     data_set_id: int = 0,
     variables: Mapping[str, Any] | None = None,
+    *,
+    staged_as: int | None = None,
 ) -> ff.Pipeline:
-    """Reads a file, converts its rows, and saves them to the template's tables and to staging."""
+    """Reads a file, converts its rows, and saves them to the template's tables and to staging.
+
+    `staged_as` is another data set, whose staging table is to take the rows.
+    """
     fields = _Fields(template, variables or {})
     targets = [fields.target(name, table) for name, table in template.tables.items()]
     typed = {column.name: column.type for column in template.columns}
     # Where nothing reads the staged values, no field that the tables ignore may fail a row.
     as_text = bool(targets) and not (typed or template.process or template.delete)
     staging = Target(
-        staging_table(data_set_id),
+        staging_table(staged_as or data_set_id),
         {name: name for name in (*typed, *OWN)},
         typed | dict.fromkeys(OWN, "int"),
         whole=not typed,

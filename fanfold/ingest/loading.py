@@ -6,8 +6,8 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -83,9 +83,13 @@ def load(
         if dry_run and database.missing:  # connecting would make the file
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             database = Database(database.url.set(database=os.path.join(folder, "trial.db")))
+        if dry_run:
+            stack.enter_context(_lack_of_locks_explained(outcomes, len(files)))
         catalog = stack.enter_context(opened(database))
         again = again or bool(emptied)
         run = _Load(chosen, catalog, scripts, variables, again, failed, max_errors, progress)
+        # PostgreSQL keeps a lock for each new table. These would be alike, and never be read.
+        run.stages_once = dry_run and bool(chosen.columns) and not scripts
         with catalog.transaction(commit=not dry_run) if together else nullcontext():
             run.truncate(emptied)
             for file in files:
@@ -97,6 +101,19 @@ def load(
     for outcome in outcomes if report and together else ():
         report(outcome)  # type: ignore[misc]
     return outcomes
+
+
+@contextmanager
+def _lack_of_locks_explained(done: Sized, total: int) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if "max_locks_per_transaction" in str(error) and len(done):
+            error.args = (
+                f"{error}\nA dry run is one transaction, and PostgreSQL had locks for "
+                f"{len(done):,} of the {total:,} files. Try fewer at a time.",
+            )
+        raise
 
 
 class _Content:
@@ -129,6 +146,8 @@ class _Load:
     rejects: Rejects | None
     max_errors: float | None
     progress: bool | None
+    stages_once: bool = False  #: whether all files go to the staging table of the first
+    _staged_as: int | None = None
 
     def truncate(self, tables: Sequence[str]) -> None:
         for table in reversed(tables):  # a table that refers to another comes after it
@@ -158,7 +177,12 @@ class _Load:
         return Outcome(str(file), data_set, stats)
 
     def _write(self, file: Path, number: int) -> ff.Stats:
-        rows = pipeline(self.template, file, self.catalog.connection, number, self.variables)
+        if self.stages_once:
+            self._staged_as = self._staged_as or number
+        connection, staged_as = self.catalog.connection, self._staged_as
+        rows = pipeline(
+            self.template, file, connection, number, self.variables, staged_as=staged_as
+        )
         if self.rejects:
             rows = rows.on_rejection(self.rejects, only=ff.FAILED, original=True)
         try:

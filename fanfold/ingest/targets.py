@@ -7,7 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from fanfold.engine.schema import fold
+from fanfold.ingest.steps import OWN
+
 SOURCE = "_source "  #: starts the name of a column that carries a field for the tables alone
+_BY_KEY = re.compile(r"(?i)\s*SELECT\s+(\w+)\s+FROM\s+(\w+)\s+WHERE\s+(\w+)\s*=\s*:value[\s;]*")
 
 
 class Constant(NamedTuple):
@@ -27,12 +31,22 @@ class Lookup(NamedTuple):
         """Whether the query may read this table."""
         return bool(re.search(rf"(?i)(?<!\w){re.escape(target.table)}(?!\w)", self.query))
 
-    def finds_own(self, target: Target) -> bool:
-        """Whether it seeks a cell in a column to which the same record has given that cell."""
-        names = [name for name, origin in target.origins.items() if origin == self.column]
-        names += [self.column.removeprefix(SOURCE)] * target.whole
-        test = r'(?i)(?<!\w){}"?\s*=\s*:value\b'
-        return any(re.search(test.format(re.escape(name)), self.query) for name in names)
+    def is_settled(self, target: Target) -> bool:
+        """Whether no later record can change the answer.
+
+        That holds if it finds the record's own row by the table's key, and takes a column that
+        no upsert changes.
+        """
+        if not (query := _BY_KEY.fullmatch(self.query.replace('"', ""))):
+            return False
+        wanted, table, key = map(fold, query.groups())
+        if table != fold(target.table) or list(map(fold, target.key)) != [key]:
+            return False
+        if target.whole:
+            return wanted == key == fold(self.column.removeprefix(SOURCE))
+        origins = {fold(name): origin for name, origin in target.origins.items()}
+        changes = {*origins, *map(fold, OWN)} - {key}
+        return origins.get(key) == self.column and wanted not in changes
 
 
 #: Where a table's column gets its values. Text names a column of the rows.
@@ -64,7 +78,7 @@ def needs_single_rows(targets: Sequence[Target]) -> bool:
 
 
 def needs_all_rows(targets: Sequence[Target]) -> bool:
-    """Whether a look-up in a table that is already written may seek a later record."""
+    """Whether a look-up in a table that is already written may depend on a later record."""
     pairs = ((q, other) for n, t in enumerate(targets) for q in t.lookups for other in targets[:n])
-    seeks = any(lookup.reads(other) and not lookup.finds_own(other) for lookup, other in pairs)
+    seeks = any(lookup.reads(other) and not lookup.is_settled(other) for lookup, other in pairs)
     return seeks and not needs_single_rows(targets)

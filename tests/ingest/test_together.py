@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 import fanfold as ff
 from fanfold import ingest
@@ -61,7 +62,7 @@ def test_a_look_up_in_an_earlier_table_sees_the_whole_file(database, source, hel
                 [templates.t]
                 type = "csv"
                 options.block_size = 64
-                tables.person.columns.id = "id"
+                tables.person = {{ key = "id", columns.id = "id" }}
                 [templates.t.tables.link.columns]
                 other = {{ lookup = "SELECT id FROM person WHERE id = :value", source = "{source}"}}
             """,
@@ -72,6 +73,68 @@ def test_a_look_up_in_an_earlier_table_sees_the_whole_file(database, source, hel
     assert outcome.data_set.rows == 100 - held
     assert [(r["boss"], r["rejection_line"]) for r in ff.csv("bad.csv")] == [("y", "101")] * held
     assert any(step.name == "gather" for step in outcome.stats.steps) == held
+
+
+@pytest.mark.parametrize(
+    ("person", "wanted", "held"),
+    [
+        ('key = "code", columns = { code = "code", name = "name" }', "name", True),
+        ('key = "code", columns = { code = "code" }', "_row", True),
+        ('key = "code"', "name", True),
+        ('key = "name", columns = { code = "code", name = "name" }', "count(*)", True),
+        ('columns = { code = "code" }', "code", True),
+        ('key = "code", columns = { code = "code", name = "name" }', "fixed", False),
+        ('key = "code"', "code", False),
+    ],
+)
+def test_a_look_up_of_a_records_own_key_at_any_block_size(database, person, wanted, held):
+    write({"t.csv": "code,name\n" + "".join(f"c{min(n, 40 - n)},n{n}\n" for n in range(30))})
+    found = []
+    for size in (16, 1 << 20):
+        template = f"""
+            [templates.t]
+            type = "csv"
+            options.block_size = {size}
+            tables.person = {{ {person} }}
+            [templates.t.tables.link.columns]
+            n = "_row"
+            seen = {{ lookup = "SELECT {wanted} FROM person WHERE code = :value", source = "code" }}
+        """
+        write({"ingest.toml": template})
+        key = "".join(f", UNIQUE ({n})" for n in ("code", "name") if f'key = "{n}"' in person)
+        execute(
+            database,
+            *(f"DROP TABLE IF EXISTS {table}" for table in ("person", "link")),
+            f"CREATE TABLE person (code TEXT, name TEXT, _row INT, fixed INT DEFAULT 7{key})",
+        )
+        (outcome,) = ingest.load("t", "t.csv", db=database, again=True, max_errors=99)
+        found.append(query(database, "SELECT * FROM link ORDER BY n"))
+        assert found[0] == found[-1] != []
+    assert any(step.name == "gather" for step in outcome.stats.steps) == held
+
+
+def test_a_dry_run_holds_no_more_locks_for_more_files(postgresql):
+    scores(ingest_toml='[templates.t]\ntype="csv"\nschema="schema.csv"\ntables.a.key="id"')
+    rows = "".join(f"{n},1,x\n" for n in range(100))
+    write({f"many/{n}.csv": f"id,points,zip\n{rows}{100 + n},1,x\n" for n in range(6)})
+    engine, locks = sa.create_engine(postgresql, poolclass=sa.NullPool), []
+
+    @sa.event.listens_for(engine, "rollback")
+    def count(_):
+        locks.extend(query(postgresql, "SELECT count(*) FROM pg_locks WHERE mode ~ 'AccessExcl'"))
+
+    for files in ("many/[01].csv", "many"):
+        outcomes = ingest.load("t", files, db=engine, dry_run=True)
+    assert [(o.data_set.id, o.data_set.rows) for o in outcomes] == [(n + 1, 101) for n in range(6)]
+    assert locks[0] == locks[-1] > (0,)
+
+
+def test_a_dry_run_that_is_out_of_locks_says_what_to_do(postgresql):
+    greedy = "SELECT count(pg_advisory_xact_lock(n)) FROM generate_series(1, 999999) AS n"
+    scores(last_sql=greedy + " WHERE {data_set_id} = 2")
+    with pytest.raises(ff.Error, match=r"(?s)b.csv.*max_locks_per.*locks for 1 of the 2 files"):
+        ingest.load("scores", "in", db=postgresql, dry_run=True)
+    assert ingest.data_sets(postgresql) == []
 
 
 @pytest.mark.parametrize("extension", ["csv", "jsonl.gz"])
