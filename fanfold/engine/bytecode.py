@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 _NOISE = {"NOP", "EXTENDED_ARG", "RESUME", "NOT_TAKEN", "CACHE", "PUSH_NULL"}
 _SAME = {
@@ -78,7 +78,8 @@ def successors(ops: tuple[Op, ...], at: int) -> list[int]:
 def outer_value(function: FunctionType, op: Op) -> Any:
     """What a load of a global, built-in or enclosing variable would give now, or UNSET."""
     if op.name == "LOAD_GLOBAL":
-        builtins: dict[str, Any] = function.__builtins__
+        # Mypy's cache loses attributes of this name.
+        builtins: dict[str, Any] = cast("Any", function).__builtins__
         return function.__globals__.get(op.arg, builtins.get(op.arg, UNSET))
     try:
         cell = function.__code__.co_freevars.index(op.arg)
