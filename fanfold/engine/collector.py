@@ -122,7 +122,10 @@ class Collector:
         """Fill in the stats that are made once, at the end."""
         stats, pools = self._stats, self._flow.pools
         ranks = {name: rank for rank, name in enumerate(self._context.entries)}
-        names = dict.fromkeys([*ranks, *self._steps])
+        # A step that was bound late may have seen only rows that were read ahead of a limit.
+        names = dict.fromkeys(
+            [*ranks, *(name for name, step in self._steps.items() if step.rows_in or step.rows_out)]
+        )
         ordered = sorted(names, key=lambda name: ranks.get(self._owner(name), len(ranks)))
         stats.steps = list(map(self._step, ordered))
         for owner in (stats, *stats.steps):
