@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
 from bisect import bisect_right
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import compress, repeat
 from operator import attrgetter, eq
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch, Row
@@ -67,6 +68,22 @@ def _unpacked(step: str, category: Category, batch: Batch, texts: list[Any]) -> 
     return Rejected(step, category, batch, verdicts)
 
 
+class Former(NamedTuple):
+    """The `order` that rows had before they got new ones. Neither column ever falls."""
+
+    now: Column
+    was: Column
+
+    def of(self, order: int) -> int:
+        """What an `order` was. One that isn't listed goes with the one before it."""
+        return int(self.was[upto(self.now, order) - 1])
+
+    def end_of(self, was: int) -> int:
+        """The highest `order` that may have come of those up to `was`."""
+        count = upto(self.was, was)
+        return int(self.now[count]) - 1 if count < len(self.now) else sys.maxsize
+
+
 @dataclass
 class Ledger:
     """What became of each row of a block."""
@@ -83,6 +100,10 @@ class Ledger:
     #: Sinks that opened after the run began: for a worker's, the file that it will replace.
     late_sinks: list[Path | None] = field(default_factory=list)
     local: bool = False  #: whether a worker numbered the rows, so that they clash with others'
+    #: Set by a worker that numbers rows under `by=`: the dealt rows that they were made of.
+    dealt: Former | None = None
+    #: Set where rows that were made of one row have got an `order` each: the one they shared.
+    ties: Former | None = None
 
     def drop(self, step: str, batch: Batch, keep: Column, verdict: Reject) -> Batch:
         """Reject, all for one reason, the rows whose flag is False. Returns the others."""
@@ -136,7 +157,13 @@ class Ledger:
 
     def split(self, order: int) -> Ledger:
         """Move the account of the rows up to `order` to a new ledger."""
-        head = Ledger(self.wanted, local=self.local)
+        head = Ledger(self.wanted, local=self.local, ties=self.ties)
+        if self.dealt:
+            now, was = self.dealt
+            count = upto(now, order)
+            start = max(count - 1, 0)  # more may yet be made of the head's last row
+            head.dealt = Former(now[:count], was[:count])
+            self.dealt = Former(now[start:], was[start:])
         tallies, rejected, self.tallies, self.rejected = self.tallies, self.rejected, [], []
         for t in tallies:
             entered, left = upto(t.entered, order), upto(t.left, order)

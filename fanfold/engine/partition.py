@@ -16,8 +16,8 @@ from typing import Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import EMPTY, Batch
-from fanfold.engine.ledger import Ledger, Parcel, upto
-from fanfold.engine.numbering import renumber
+from fanfold.engine.ledger import Former, Ledger, Parcel, upto
+from fanfold.engine.numbering import highest, ranked_as_dealt, renumber
 
 
 def workers_of(batch: Batch, by: Sequence[str], count: int) -> list[int]:
@@ -75,10 +75,12 @@ class Untied:
             self._last = orders[-1] if orders else self._last
             return parcel
         self._carried += len(orders)
+        ties = parcel.ledger.ties
         renumber(
             parcel, lambda old: [n + bisect_left(orders, n) + carried for n in cols.values(old)]
         )
         own = [order + index for index, order in enumerate(orders, carried)]
+        parcel.ledger.ties = Former(own, list(map(ties.of, orders)) if ties else orders)
         return Parcel(
             Batch(parcel.batch.data, replace(parcel.batch.origin, order=own)), parcel.ledger
         )
@@ -86,6 +88,9 @@ class Untied:
 
 def merged(parcels: list[Parcel], ledger: Ledger) -> Parcel:
     """One parcel of several workers' parcels, with the rows back in source order."""
+    if any(parcel.ledger.dealt for parcel in parcels):
+        parcels = ranked_as_dealt([Parcel(EMPTY, ledger), *parcels])[1:]
+        ledger.local = True
     for parcel in parcels:
         ledger.absorb(parcel.ledger)
     return Parcel(Batch.concat([parcel.batch for parcel in parcels]).in_order(), ledger)
@@ -93,19 +98,31 @@ def merged(parcels: list[Parcel], ledger: Ledger) -> Parcel:
 
 def interleaved(streams: list[Iterator[Parcel]], blank: Callable[[], Ledger]) -> Iterator[Parcel]:
     """Merge streams whose rows rise in `order`, holding one batch of each at a time."""
-    held = [Parcel(EMPTY, blank()) for _ in streams]
+    held: list[list[Parcel]] = [[] for _ in streams]  # only the last of each has rows
     while True:
         for own, stream in zip(held, streams, strict=True):
-            while not len(own.batch) and (parcel := next(stream, None)) is not None:
-                own.batch = parcel.batch
-                own.ledger.absorb(parcel.ledger)
-        ends = [own.batch.origin.order[-1] for own in held if len(own.batch)]
+            while not (own and len(own[-1].batch)) and (parcel := next(stream, None)) is not None:
+                own.append(parcel)
+        ends = [_last_dealt(own[-1]) for own in held if own and len(own[-1].batch)]
         if not ends:
-            yield merged(held, blank())
+            yield merged([parcel for own in held for parcel in own], blank())
             return
         safe, parts = min(ends), []
         for own in held:
-            count = upto(own.batch.origin.order, safe)
-            parts.append(Parcel(own.batch.slice(0, count), own.ledger.split(safe)))
-            own.batch = own.batch.slice(count, len(own.batch))
+            waiting = []
+            for parcel in own:
+                batch, ledger = parcel.batch, parcel.ledger
+                end = ledger.dealt.end_of(safe) if ledger.dealt else safe
+                if highest(parcel) <= end:
+                    parts.append(parcel)
+                    continue
+                count = upto(batch.origin.order, end)
+                parts.append(Parcel(batch.slice(0, count), ledger.split(end)))
+                waiting.append(Parcel(batch.slice(count, len(batch)), ledger))
+            own[:] = waiting
         yield merged(parts, blank())
+
+
+def _last_dealt(parcel: Parcel) -> int:
+    dealt, last = parcel.ledger.dealt, parcel.batch.origin.order[-1]
+    return dealt.of(last) if dealt else int(last)

@@ -47,6 +47,8 @@ class Limit(Step):
         entered = batch
         if self.halt and len(batch) >= left:
             self.halted, last = True, batch.origin.order[left - 1]
+            if ties := ledger.ties:
+                last = ties.now[upto(ties.was, ties.of(last)) - 1]
             ledger.cut(last)
             entered = batch.slice(0, upto(batch.origin.order, last))  # one row may have made many
         keep = [True] * min(left, len(entered)) + [False] * (len(entered) - left)
