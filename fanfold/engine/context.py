@@ -77,6 +77,7 @@ class Entry:
     how: str
     writes: bool = False  #: whether it has sinks
     aside: bool = False  #: whether it stands in a branch
+    holds: bool = False  #: whether it reads all of this pipeline's rows before it gives one
     about: dict[str, Any] = field(default_factory=dict)  #: its description, if that is wanted
 
 

@@ -100,7 +100,7 @@ class Nest:
         """List the bound steps among the run's."""
         for name, entry in self.context.entries.items():
             full = self._prefix + name
-            self._outer.entries[full] = replace(entry, name=full, aside=True)
+            self._outer.entries[full] = replace(entry, name=full, aside=True, holds=False)
 
     def adopt(self, ledger: Ledger) -> Ledger:
         """Rewrite a ledger of the nested steps as one of the run."""

@@ -16,7 +16,7 @@ from fanfold.engine.context import Context
 from fanfold.engine.errors import ColumnError, SourceError, brief
 from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.nesting import Inflow, Turns
-from fanfold.engine.numbering import follow, renumber
+from fanfold.engine.numbering import follow, remember_dealt, renumber
 from fanfold.engine.plan import Plan
 from fanfold.engine.rejections import FAILED, Category, Reject, raised
 from fanfold.engine.schema import Schema
@@ -24,6 +24,7 @@ from fanfold.engine.source import Block
 from fanfold.engine.step import Step, check_function, function_name
 from fanfold.steps.gathering import Gathering
 from fanfold.steps.helper import Helper
+from fanfold.steps.holding import precedes_holder
 
 _WARM = 1 << 20  # bytes, from which Polars and a second thread pay
 
@@ -40,7 +41,7 @@ class Exchange(Step):
 
     def bind(self, schema: Schema, context: Context) -> Schema:
         self._seat = context.seat if context.in_worker else None
-        self._by = bool(self._seat and self._seat.by)  # then rows are merged by the order they got
+        self._by = bool(self._seat and self._seat.by)
         return Schema()
 
     def how(self) -> str:
@@ -48,12 +49,16 @@ class Exchange(Step):
 
     def open(self, context: Context) -> None:
         self._context, self._turns = context, Turns(self.name, context)
+        # Groups are merged, and a branch is accounted for, by the order that rows came with.
+        self._tied = self._by and (context.aside or precedes_holder(self.name, context))
         self._added = 0  # numbers that the new rows have taken: later rows move up by so many
         self._bytes = 0
         # It parses while this thread reads on and runs the later steps.
         self._helper = None if context.in_worker else Helper("parser", context)
 
     def apply(self, batch: Batch, ledger: Ledger) -> Iterator[Parcel]:
+        if self._by and not self._tied:
+            remember_dealt(Parcel(batch, ledger))
         ledger.tallies.append(Tally(self.name, batch.origin.order))
         held = Gathering(self.name, ledger, local=self._seat is not None and not self._by)
         orders = cols.values(batch.origin.order)
@@ -93,7 +98,7 @@ class Exchange(Step):
             reason = f"the function returned {brief(result)}; return a pipeline, or use inject"
             return Reject(reason, Category.SCRIPT_ERROR)
         try:
-            return self._turns.start(plan, self.name, bare=not self._by)
+            return self._turns.start(plan, self.name, bare=not self._tied)
         except SourceError as error:
             if context.settings.debug:
                 raise
@@ -126,7 +131,7 @@ class Exchange(Step):
             piece.first_order = order + self._added + 1
             piece.consumed = 0  # the progress bar measures the main source
             self._added += piece.span
-        elif self._by:
+        elif self._tied:
             piece = renumber(piece, lambda old: Repeat(order, len(old)))
         else:
             piece, last = follow(piece, order + self._added)

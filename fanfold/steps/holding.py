@@ -11,17 +11,23 @@ from fanfold.engine.ledger import Parcel
 
 def holds_all_rows(context: Context) -> None:
     """For such a step's `bind`."""
-    context.shared[holds_all_rows, context.owner] = list(context.entries)
+    next(reversed(context.entries.values())).holds = True
 
 
 def has_holder(context: Context) -> bool:
     """For `bind`: whether any step of this pipeline so far is such a step."""
-    return (holds_all_rows, context.owner) in context.shared
+    return any(entry.holds for entry in context.entries.values())
 
 
 def follows_holder(context: Context) -> bool:
     """For `bind`: whether the step before this one is such a step."""
-    return context.shared.get((holds_all_rows, context.owner)) == list(context.entries)[:-1]
+    return any(entry.holds for entry in list(context.entries.values())[-2:-1])
+
+
+def precedes_holder(step: str, context: Context) -> bool:
+    """For `open`: whether such a step comes after the one with this name."""
+    entries = context.entries
+    return any(entry.holds for entry in list(entries.values())[list(entries).index(step) :])
 
 
 def release(batches: Iterable[Batch], context: Context) -> Iterator[Parcel]:

@@ -37,7 +37,7 @@ STEPS = {
 }
 #: Their rows share the `order` of the row that they were made of.
 TYING = ["inject", "join"]
-OUTSIDE = ["concat", "exchange", "exchange with steps", "group_by"]
+OUTSIDE = ["concat"]
 
 
 def chained(pipeline, names):
