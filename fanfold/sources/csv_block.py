@@ -48,7 +48,7 @@ class CsvBlock(Block):
             demand = None if layout.spare else self.demand
             if demand and (some := spared(text, demand, self.rules.fields)):
                 return self._parsed(*some, [])
-            if found := text.all_cells():
+            if found := text.cells():
                 columns = list(found.columns.values())
                 if all((column == "").all() for column in columns[width:]):
                     return self._without_repeats(found)

@@ -6,15 +6,15 @@ silently. So a block is checked, and any doubt leaves it to `csv_records`.
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from fanfold.engine.columns import Column, to_series
 from fanfold.engine.lazy import pl
+from fanfold.sources.csv_accounting import accounted_for, first_lines, has_few_quotes
 from fanfold.sources.csv_records import BOM, Dialect
-from fanfold.sources.stream import count_byte
+from fanfold.sources.csv_skeleton import Skeleton, skeleton_of
 
 if TYPE_CHECKING:
     import polars
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
     from fanfold.sources.csv_layout import Layout
 
 _MAGIC = (b"\xef\xbb\xbf", b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda", b"(\xb5")
-_SAMPLE = 1 << 14
-_DENSE = 80  # bytes a quoted cell, below which one pattern for the block beats a look at each
-_SPARSE = 600  # and above which `find` pays
-_MARK = "\x01"
-_multiline: list[int] = []  # the positions at which the last block with such cells had line ends
 
 
 class Cells(NamedTuple):
@@ -34,8 +29,7 @@ class Cells(NamedTuple):
 
     columns: dict[int, polars.Series]
     lines: Column
-    multiline: list[int]  #: the positions of the cells that hold line ends
-    repeats: Sequence[int] = ()  #: the rows that, by these columns, may be the header again
+    repeats: Sequence[int]  #: the rows that, by these columns, may be the header again
 
 
 def can_parse(data: bytes, dialect: Dialect) -> bool:
@@ -65,114 +59,46 @@ class Text:
     def __init__(self, data: bytes, layout: Layout, first: int, span: int) -> None:
         self.data = data if data.endswith(b"\n") else data + b"\n"
         self.dialect, self._header = layout.dialect, layout.header
-        self.first, self.span = first, span
+        self._lines = range(first, first + span)
         self.width = len(layout.names) + layout.spare
-        self._quote = (self.dialect.quote or "").encode()
-        #: The quoted cells. None if they are too many to list, or if any other quote stands.
-        self.quoted = self._quoted_cells()
 
-    def _quoted_cells(self) -> list[bytes] | None:
-        quote, data = self._quote, self.data
-        if not quote or quote not in data:
-            return []
-        if self._apart < _DENSE:
-            return None
-        s, q = self._signs
-        # A quote that opens no whole cell is found alone.
-        whole = f"(?<![^{s}\\n]{q})[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}(?=[{s}\\r\\n])"
-        pattern = re.compile(f"{q}(?:{whole})?".encode())
-        cells = [*_sought(pattern, quote, data)] if self._apart > _SPARSE else pattern.findall(data)
-        return None if quote in cells else cells
+    @cached_property
+    def skeleton(self) -> Skeleton | None:
+        """None unless every record is well formed and has its cells."""
+        return skeleton_of(self.data, self.dialect, self.width, len(self._lines))
 
-    @property
-    def _signs(self) -> list[str]:
-        return [f"\\x{ord(sign):02x}" for sign in (self.dialect.separator, self._quote)]
-
-    @property
-    def _apart(self) -> float:
-        """About the bytes from one quoted cell to the next."""
-        openings = self.data.count(self.dialect.separator.encode() + self._quote, 0, _SAMPLE)
-        return min(len(self.data), _SAMPLE) / openings if openings else math.inf
-
-    @property
-    def line_end(self) -> bytes:
-        """That of the last record."""
-        return b"\r\n" if self.data.endswith(b"\r\n") else b"\n"
-
-    def all_cells(self) -> Cells | None:
-        """Every column, if every record is well formed and has its cells."""
+    def cells(self, positions: Collection[int] | None = None) -> Cells | None:
+        """These columns, or all. None if there is any doubt, or a record that is no row."""
+        only = None if positions is None else sorted(positions) or [0]
         try:
-            frame = read(self.data, self.dialect, self.width)
-            return self._settled(frame) if self._accounted_for(frame) else None
+            frame = read(self.data, self.dialect, self.width, only).rechunk()
         except pl.exceptions.PolarsError:
             return None
-
-    def some_cells(self, positions: Collection[int]) -> Cells | None:
-        """These columns, if the same holds and each record ends with `line_end`.
-
-        Polars doesn't count the cells that it skips. So each line gets one more cell, which no
-        other cell can equal, and that must then be found at its position in every row.
-        """
-        separator, end = self.dialect.separator, self.line_end
-        if self.quoted is None or _MARK.encode() in self.data or separator == _MARK:
+        if (lines := self._first_lines(frame)) is None or len(lines) != len(frame):
             return None
-        extra = separator + _MARK
-        only = {0, *positions, *(at for at in _multiline if at < self.width)}
-        marked = self.data.replace(end, extra.encode() + end)
-        try:
-            frame = read(marked, self.dialect, self.width + 1, [*sorted(only), self.width])
-        except pl.exceptions.PolarsError:
-            return None
-        if not (frame.drop_in_place(str(self.width)) == _MARK).all():
-            return None
-        if (found := self._settled(frame)) is None:
-            return None
-        columns = {at: found.columns[at] for at in positions}
-        for at in columns.keys() & found.multiline:
-            columns[at] = columns[at].str.replace_all(extra, "", literal=True)
-        return found._replace(columns=columns)
+        columns = {int(column.name): column for column in frame.get_columns()}
+        blank = _where_all(column == "" for column in columns.values())
+        repeats = _where_all(self._like_header(columns))
+        if (blank or repeats) and 0 not in columns:  # which may well settle it
+            return self.cells({0, *columns})
+        return None if blank else Cells(columns, lines, repeats)
 
-    def _accounted_for(self, frame: polars.DataFrame) -> bool:
-        """Whether quotes stand only around cells, and the cells account for every byte.
-
-        A CR that is no part of a CRLF is left for `_numbered` to find.
-        """
-        if (cells := self.quoted) is None:
-            s, q = self._signs
-            cell = f"(?:[^{q}{s}\\r\\n]*|{q}(?:[^{q}]|{q}{q})*{q})"
-            # For thousands of cells this pattern is too large, and Polars raises.
-            block = f"\\A(?:{cell}(?:{s}{cell}){{{frame.width - 1}}}\\r?\\n)*\\z"
-            dense = self._apart < _DENSE
-            return dense and pl.Series([self.data]).cast(pl.String).str.contains(block)[0]
-        quoted = b"".join(cells)
-        markup = len(cells) + count_byte(quoted, self._quote) // 2 if cells else 0
-        if b"\r" in self.data:
-            markup += count_byte(self.data, b"\r") - count_byte(quoted, b"\r")
-        return len(self.data) == frame.estimated_size() + frame.height * frame.width + markup
-
-    def _settled(self, frame: polars.DataFrame) -> Cells | None:
-        columns = {int(column.name): column for column in frame.rechunk().get_columns()}
-        if _where_all(column == "" for column in columns.values()):
-            return None  # a blank line, or one of bare separators, is not a row
-        found = _numbered(columns, range(self.first, self.first + len(frame)), self.span)
-        return found and found._replace(repeats=_where_all(self._like_header(columns)))
+    def _first_lines(self, frame: polars.DataFrame) -> Column | None:
+        """Each record's, by the cheaper proof. Polars doesn't count the cells that it skips."""
+        data, dialect = self.data, self.dialect
+        if frame.width == self.width and has_few_quotes(data, dialect):
+            return first_lines(frame, self._lines) if accounted_for(frame, data, dialect) else None
+        if self.skeleton is None:
+            return None
+        if (ends := self.skeleton.ends).all():
+            return self._lines
+        return to_series(self._lines).filter(pl.Series([True]).extend(ends[:-1]))
 
     def _like_header(self, columns: dict[int, polars.Series]) -> Iterator[polars.Series]:
         for at in filter(range(len(self._header)).__contains__, reversed(columns)):
             cell = self._header[at].encode("utf-8", "replace").decode()
-            if "\n" in cell:  # `some_cells` has marked its line ends
-                yield columns[at].str.contains("\n", literal=True)
-            else:
-                same = columns[at] == cell
-                yield same if at else same | (columns[at] == BOM + cell)
-
-
-def _sought(pattern: re.Pattern[bytes], start: bytes, data: bytes) -> Iterator[bytes]:
-    """As `findall`, for a pattern that matches at each `start`: `find` skips text far faster."""
-    find, match, at = data.find, pattern.match, 0
-    while (at := find(start, at)) >= 0 and (found := match(data, at)):
-        yield found[0]
-        at = found.end()
+            same = columns[at] == cell
+            yield same if at else same | (columns[at] == BOM + cell)
 
 
 def _where_all(tests: Iterator[polars.Series]) -> list[int]:
@@ -183,21 +109,3 @@ def _where_all(tests: Iterator[polars.Series]) -> list[int]:
         if not passed.any():
             return []
     return [] if passed is None else passed.arg_true().to_list()
-
-
-def _numbered(columns: dict[int, polars.Series], rows: range, lines: int) -> Cells | None:
-    """With each row's first line. None if a line end is not found, as a bare CR in a cell isn't."""
-    missing = lines - len(rows)
-    if not missing:
-        return Cells(columns, rows, [])
-    numbers, holders = to_series(rows), []
-    for at in dict.fromkeys([*columns.keys() & _multiline, *reversed([*columns])]):
-        breaks = columns[at].str.count_matches("\n", literal=True)
-        if found := int(breaks.sum()):
-            numbers += breaks.cum_sum() - breaks
-            missing -= found
-            holders.append(at)
-            if not missing:
-                _multiline[:] = holders
-                return Cells(columns, numbers, holders)
-    return None

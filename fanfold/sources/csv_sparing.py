@@ -8,20 +8,20 @@ from functools import cache, partial
 from itertools import accumulate, groupby
 from typing import TYPE_CHECKING
 
-from fanfold.engine.columns import Column, to_series
+from fanfold.engine.columns import Column
 from fanfold.engine.deferred import Deferred
 from fanfold.engine.demand import Use
 from fanfold.engine.lazy import pl
 from fanfold.engine.stretch import Spelt, Stretch
 from fanfold.sources.csv_kernel import Cells, Text, read
 from fanfold.sources.csv_records import Dialect
-from fanfold.sources.stream import count_byte
+from fanfold.sources.csv_skeleton import Skeleton
 
 if TYPE_CHECKING:
     import polars
 
 # Costs, in cells that are parsed or written.
-_MARKING = 4  # of `Text.some_cells`
+_PROVING = 4  # of `Text.skeleton`
 _CUTTING = 20  # of finding the records in the bytes
 _STRETCH = 2  # of taking one stretch from them, and writing it
 
@@ -44,7 +44,7 @@ def spared(
 
 
 def _projected(text: Text, reads: set[int]) -> tuple[list[Column], Column] | None:
-    found = text.some_cells(reads) if len(reads) + _MARKING < text.width else None
+    found = text.cells(reads) if len(reads) + _PROVING < text.width else None
     if found is None or found.repeats:
         return None
     whole = cache(partial(read, text.data, text.dialect, text.width))
@@ -63,11 +63,13 @@ def _copied(text: Text, reads: set[int], changes: set[int]) -> tuple[list[Column
     reach = max((run[0] if run[-1] + 1 == text.width else run[-1] + 1 for run in runs), default=0)
     copied = {at for run in runs for at in run}
     parsed = reads.union(range(reach), set(range(text.width)) - copied)
-    skipped = max(0, text.width - len(parsed) - _MARKING)
-    if len(copied) + skipped <= _CUTTING + _STRETCH * len(runs) or not _as_written(text):
+    skipped = max(0, text.width - len(parsed) - _PROVING)
+    if len(copied) + skipped <= _CUTTING + _STRETCH * len(runs) or text.dialect.quote != '"':
         return None
-    found = text.some_cells(parsed) if skipped else text.all_cells()
-    if found is None or found.repeats or (pieces := _cut(text, found, runs, reach)) is None:
+    if (skeleton := text.skeleton) is None or not _as_written(skeleton):
+        return None
+    found = text.cells(parsed)
+    if found is None or found.repeats or not (pieces := _cut(text, skeleton, found, runs, reach)):
         return None
     columns: dict[int, Column] = {**found.columns}
     for run, texts in zip(runs, pieces, strict=True):
@@ -78,26 +80,20 @@ def _copied(text: Text, reads: set[int], changes: set[int]) -> tuple[list[Column
     return [columns[at] for at in range(text.width)], found.lines
 
 
-def _as_written(text: Text) -> bool:
-    """Whether only the cells that need quotes have them, and few run over several lines."""
-    if text.dialect.quote != '"' or text.quoted is None:
-        return False
-    cells = b"\xff".join([b"", *text.quoted, b""])  # no UTF-8 has this byte
-    others = bytes(set(range(0xFF)).difference(b'"\r\n', text.dialect.separator.encode()))
-    needless = b'\xff""\xff' in cells.translate(None, others)
-    return not needless and 2 * count_byte(cells, b"\n") < text.span
+def _as_written(skeleton: Skeleton) -> bool:
+    """Whether line ends are alike, only cells that need quotes have them, and few span lines."""
+    records = int(skeleton.ends.sum())
+    alike = skeleton.returns in (0, records)
+    return alike and not skeleton.spare_quotes and 2 * records > len(skeleton.ends)
 
 
-def _cut(text: Text, found: Cells, runs: list[list[int]], reach: int) -> list[polars.Series] | None:
-    """The text of each run of cells. None if it isn't UTF-8, or the line ends differ."""
-    data, end, quoted = text.data, text.line_end, text.quoted or []
-    if b"\r" in data:
-        returns = count_byte(data, b"\r") - count_byte(b"".join(quoted), b"\r")
-        if returns != len(found.lines) * (len(end) - 1):
-            return None
-    offsets = pl.Series([*accumulate(map(len, io.BytesIO(data)), initial=0)], dtype=pl.Int64)
-    if len(found.lines) != text.span:
-        offsets = offsets[to_series(found.lines) - text.first].append(offsets[-1:])
+def _cut(
+    text: Text, skeleton: Skeleton, found: Cells, runs: list[list[int]], reach: int
+) -> list[polars.Series] | None:
+    """The text of each run of cells. None if it isn't UTF-8."""
+    data = text.data
+    stops = pl.Series([*accumulate(map(len, io.BytesIO(data)))], dtype=pl.Int64)
+    offsets = pl.Series([0]).extend(stops.filter(skeleton.ends))
     before = [found.columns[at] for at in range(reach)]
     frame = pl.DataFrame([*before, offsets[:-1].alias("start"), offsets[1:].alias("stop")])
     block, start = pl.lit(pl.Series([data])), pl.col("start")
@@ -107,7 +103,7 @@ def _cut(text: Text, found: Cells, runs: list[list[int]], reach: int) -> list[po
 
         def edge(position: int) -> polars.Expr:
             if position == text.width:
-                return pl.col("stop") - len(end) + 1
+                return pl.col("stop") - int(skeleton.returns > 0)
             sizes = (size(pl.col(str(at))) for at in range(position))
             return pl.sum_horizontal(start, *sizes) + position
 
@@ -116,7 +112,7 @@ def _cut(text: Text, found: Cells, runs: list[list[int]], reach: int) -> list[po
         spans = [(pl.col(str(run[0])), pl.col(str(run[-1] + 1)) - 1) for run in runs]
         head = block.bin.slice(start, pl.col(str(reach)) - start)
         parts = [block.bin.slice(a, b - a) for a, b in spans]
-        parts.insert(0, head.bin.contains(b'"') if quoted else start < 0)
+        parts.insert(0, head.bin.contains(b'"') if b'"' in data else start < 0)
         named = (part.alias(str(number)) for number, part in enumerate(parts))
         return edges.select(named).get_columns()
 

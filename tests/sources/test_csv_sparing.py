@@ -133,3 +133,20 @@ def test_bytes_that_are_no_text_where_a_stretch_is_cut(quoted, last):
     for name in "c1", "c3":
         p = source.trim(name).save("out.csv")
         assert result(p, max_errors=1) == result(p, max_errors=1, debug=True)
+
+
+@pytest.mark.parametrize("kept", [["c0"], ["c3"], ["c2", "c7"], [f"c{n}" for n in range(8)]])
+def test_small_tables_that_are_full_of_quotes(kept, taken):
+    cells = ["1", "", '""', '"2"', '"a,b"', '"\n"', '"\r\n,"', '""""', '"a"",""b"', '"c3"']
+    for seed in range(100):
+        rng = random.Random(seed)
+        rows = [rng.choices(cells, k=8) for _ in range(rng.randint(1, 4))]
+        data = "".join(",".join(row) + rng.choice(["\n", "\r\n"]) for row in rows).encode()
+        for _ in range(rng.choice([0, 1, 1, 2])):  # two may make up for each other
+            at = rng.randrange(len(data))
+            data = data[:at] + rng.choice(DAMAGE[:6] + [b""]) + data[at + rng.randint(0, 1) :]
+        Path("in.csv").write_bytes(b"c0,c1,c2,c3,c4,c5,c6,c7\n" + data)
+        source = ff.csv("in.csv", separator=",", skip=0, block_size=10**6)
+        p = source.select(*kept).with_origin().save("out.csv")
+        assert result(p, max_errors=math.inf) == result(p, max_errors=math.inf, debug=True), seed
+    assert len(kept) == 8 or taken.count("dropped") > 20
