@@ -207,3 +207,8 @@ def is_plain(value: object) -> bool:
 def is_empty(value: object) -> bool:
     """Whether a cell is absent, None or "". Zero and False are not empty."""
     return value is None or value is ABSENT or (isinstance(value, str) and not value)
+
+
+def bytes_of(cells: polars.Series) -> polars.Series:
+    """Each byte of some texts or binary cells, as a number."""
+    return cells.cast(pl.Binary).cast(pl.List(pl.UInt8)).list.explode()

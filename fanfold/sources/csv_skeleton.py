@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from fanfold.engine.columns import bytes_of
 from fanfold.engine.lazy import pl
 from fanfold.sources.csv_records import Dialect
 
@@ -57,7 +58,7 @@ def _flags(data: bytes, signs: list[int]) -> dict[int, polars.Series]:
     """For each of these bytes, where it stands."""
     found = {sign: pl.Series(dtype=pl.Boolean) for sign in signs}
     for at in range(0, len(data), _SLICE):
-        text = pl.Series([data[at : at + _SLICE]]).cast(pl.List(pl.UInt8))[0]
+        text = bytes_of(pl.Series([data[at : at + _SLICE]]))
         for sign, flags in found.items():
             flags.append(text == sign)
     return {sign: flags.rechunk() for sign, flags in found.items()}

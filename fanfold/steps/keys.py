@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
-from fanfold.engine.cells import run_guess
+from fanfold.engine.cells import Guess, run_guess
 from fanfold.engine.columns import Column, Repeat
 from fanfold.engine.context import Context, Seat
 from fanfold.engine.decimals import Decimals
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import polars
 
 _GLUE = "\x1f"
+_SLICE = 8192  # rows that one core glues
 _SIMPLE = {str, int, bool, type(None)}
 _NAN = ("nan", float)
 
@@ -68,9 +69,16 @@ def row_keys(columns: Sequence[Column], length: int) -> Sequence[Hashable]:
     return cols.values(run_guess(glued(series) if len(series) == len(columns) else None, plain)[0])
 
 
-def glued(texts: Sequence[polars.Series]) -> tuple[polars.Series, polars.Series]:
+def glued(texts: Sequence[polars.Series]) -> Guess:
     """`one_key` of each row of these texts, and a mask of the rows for which it may not be."""
-    joined = pl.select(pl.concat_str(map(pl.lit, texts), separator=_GLUE)).to_series()
+    glue = pl.concat_str(pl.all(), separator=_GLUE)
+    slices = [rows.lazy().select(glue) for rows in side_by_side(texts).iter_slices(_SLICE)]
+    joined, glues = texts[0].clear(), 0
+    for part in pl.collect_all(slices, engine="in-memory"):
+        glues += int((cols.bytes_of(part.to_series()) == ord(_GLUE)).sum())
+        joined.append(part.to_series())
+    if glues == len(joined) * (len(texts) - 1) and not joined.has_nulls():
+        return joined, None
     return joined, joined.str.count_matches(_GLUE, literal=True).ne_missing(len(texts) - 1)
 
 
@@ -92,9 +100,12 @@ def key_series(columns: Sequence[Column]) -> list[polars.Series] | None:
 
 def hashes_of(keys: list[polars.Series]) -> polars.Series:
     """A hash of each row of `key_series`."""
-    if len(keys) == 1:
-        return keys[0].hash()
-    return pl.DataFrame({str(n): key for n, key in enumerate(keys)}).hash_rows()
+    return keys[0].hash() if len(keys) == 1 else side_by_side(keys).hash_rows()
+
+
+def side_by_side(keys: Sequence[polars.Series]) -> polars.DataFrame:
+    """A frame of these series, named by their positions."""
+    return pl.DataFrame({str(number): key for number, key in enumerate(keys)})
 
 
 def empty_as_none(column: Column, *, nan: bool = False) -> Column:

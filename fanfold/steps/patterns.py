@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from re import _parser  # type: ignore[attr-defined]
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +15,8 @@ from fanfold.engine.lazy import pl
 if TYPE_CHECKING:
     import polars
 
+type Doubt = Callable[[polars.Series], polars.Series]
+
 _CLASSES = {"DIGIT": "0-9", "WORD": "0-9A-Za-z_", "SPACE": r"\s\x1c-\x1f"}
 _TEMPLATE = re.compile(r"\\([1-9])(?![0-9])|\\g<([0-9]{1,2})>|([^\\\ud800-\udfff])|.", re.DOTALL)
 _LARGEST = 500  # characters that a pattern unrolls to: Polars refuses one that compiles too large
@@ -19,6 +24,16 @@ _LARGEST = 500  # characters that a pattern unrolls to: Polars refuses one that 
 
 class _Differs(Exception):
     """The two engines may not agree on this."""
+
+
+def _ends_a_line(series: polars.Series) -> polars.Series:
+    """Python's $ also matches before a last line end."""
+    return series.str.ends_with("\n")
+
+
+def _beyond_ascii(series: polars.Series) -> polars.Series:
+    """The engines know different letters and digits."""
+    return series.str.len_bytes() != series.str.len_chars()
 
 
 def literal(text: str) -> str:
@@ -32,7 +47,7 @@ class Substitution(NamedTuple):
     pattern: str
     repl: str
     literal: bool = False
-    doubtful: str = ""  #: a pattern for the cells that it must leave to Python
+    doubts: frozenset[Doubt] = frozenset()  #: each finds cells that it must leave to Python
 
     def __call__(self, series: polars.Series) -> Guess | None:
         try:
@@ -50,7 +65,8 @@ class Substitution(NamedTuple):
         return found, self._doubts(series)
 
     def _doubts(self, series: polars.Series) -> polars.Series | None:
-        return series.str.contains(self.doubtful).fill_null(False) if self.doubtful else None
+        masks = [doubt(series).fill_null(False) for doubt in self.doubts]
+        return reduce(or_, masks) if masks else None
 
 
 def substitution(pattern: re.Pattern[str], repl: str) -> Substitution | None:
@@ -75,14 +91,14 @@ def substitution(pattern: re.Pattern[str], repl: str) -> Substitution | None:
         text.replace("$", "$$") if text else f"${{{int(short or long)}}}"
         for short, long, text in pieces
     )
-    return Substitution(written, template, doubtful="|".join(sorted(writer.doubts)))
+    return Substitution(written, template, doubts=frozenset(writer.doubts))
 
 
 class _Writer:
     """Writes Python's parse of a pattern in Polars' syntax."""
 
     def __init__(self, *, captures: bool) -> None:
-        self.doubts: set[str] = set()
+        self.doubts: set[Doubt] = set()
         self._captures = captures
         self._size = 0
 
@@ -118,7 +134,7 @@ class _Writer:
             case "AT", "AT_BEGINNING" | "AT_BEGINNING_STRING":
                 return "^"
             case "AT", "AT_END" | "AT_END_STRING":
-                self.doubts.add(r"\n$")  # Python's $ also matches before a last line end
+                self.doubts.add(_ends_a_line)
                 return "$"
         raise _Differs
 
@@ -128,7 +144,7 @@ class _Writer:
         if kind == "CATEGORY":
             name = str(value).rpartition("_")[2]
             if name != "SPACE":
-                self.doubts.add(r"[^\x00-\x7f]")  # they know different letters and digits
+                self.doubts.add(_beyond_ascii)
             return f"[{'^' * ('_NOT_' in str(value))}{_CLASSES[name]}]"
         codes = value if kind == "RANGE" else [value]
         if any(0xD800 <= code <= 0xDFFF for code in codes):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from fanfold.engine.columns import Column
 from fanfold.engine.detaching import detached_frame
 from fanfold.engine.lazy import pl
-from fanfold.steps.keys import glued, hashes_of, key_series
+from fanfold.steps.keys import glued, hashes_of, key_series, side_by_side
 
 if TYPE_CHECKING:
     import polars
@@ -23,8 +23,8 @@ def _frame(keys: Sequence[Column], like: polars.DataFrame | None) -> polars.Data
         return None
     if len(series) > _FEW and all(key.dtype == pl.String for key in series):
         text, unsure = glued(series)  # a cell of its own would take 16 bytes more
-        series = series if unsure.any() else [text]
-    frame = pl.DataFrame({str(number): key for number, key in enumerate(series)})
+        series = [text] if unsure is None else series
+    frame = side_by_side(series)
     return frame if like is None or frame.schema == like.schema else None
 
 
