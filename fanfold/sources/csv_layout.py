@@ -71,9 +71,9 @@ def read_layout(stream: TextStream, hints: Hints) -> Layout:
     if declared := _SEP_LINE.match(text):
         separator = separator or declared[1]
         skip_line(stream)
+        text, final = _sample(stream, _SAMPLE_BYTES)
     size = _SAMPLE_BYTES
     while True:
-        text, final = _sample(stream, size, content=size == _SAMPLE_BYTES)
         plain = hints.header and not hints.escape and len(separator or "") < 2
         if plain and (found := evident(text, separator or SEPARATORS, hints.quote, final=final)):
             check_header(f"{stream.name}, line {stream.line}", found.names, hints.field_names)
@@ -88,6 +88,7 @@ def read_layout(stream: TextStream, hints: Hints) -> Layout:
                 break  # the next line is refused in its turn
             raise stream.too_long("header")
         size = max(size + 1, 2 * len(text), held + 1 if stream.stalled else 2 * min(size, held))
+        text, final = _sample(stream, size, content=False)
     if not hints.header:
         return Layout(guess.dialect, hints.field_names or ())
     if not guess.table:

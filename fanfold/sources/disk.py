@@ -22,9 +22,12 @@ def look_up(path: str, context: Context) -> tuple[Path, os.stat_result] | None:
         return None
     folder, slash, name = path.rpartition("/")
     key = look_up, "" if path.startswith("/") else os.getcwd(), folder + slash
-    if (real := context.shared.get(key)) is None:
-        real = context.shared[key] = Path(folder + slash).resolve()
-    return real / name, status
+    # A file is looked up when it is listed and again when it is read, and a Path is slow to make.
+    if (known := context.shared.get(key)) is None:
+        known = context.shared[key] = {"": Path(folder + slash).resolve()}
+    if name not in known:
+        known[name] = known[""] / name
+    return known[name], status
 
 
 def matching(pattern: str, name: str, *, literal: bool) -> list[str]:

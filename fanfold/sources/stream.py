@@ -210,7 +210,7 @@ class TextStream:
 
     def _aligned(self, size: int) -> int:
         """A size that ends at a line's end: what is read is then the block, and is not copied."""
-        if size < _LEAST or self._compression or self._decoder:
+        if size < _LEAST or self.ended or self._compression or self._decoder:
             return size
         return size + self._raw.line_rest(size - len(self.data) + self.start)
 
