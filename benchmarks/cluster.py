@@ -32,6 +32,20 @@ def on_ray(source, output, shared=False, parts=False):
     return (spread if parts else spread.save(output)).go()
 
 
+def idle_actors():
+    """The least that any program with an actor for each CPU pays. It runs no code of ours."""
+    import ray
+
+    class Idle:
+        def answer(self):
+            pass
+
+    ray.init(logging_level=logging.ERROR, log_to_driver=False)
+    actors = [ray.remote(num_cpus=1)(Idle).remote() for _ in range(os.process_cpu_count())]
+    ray.get([actor.answer.remote() for actor in actors])
+    ray.shutdown()
+
+
 def ray_data(source, output):
     """It writes a folder of parts, which are joined after the clock has stopped."""
     started = time.perf_counter()
@@ -88,13 +102,17 @@ def driver_costs(folder):
 def measure(folder):
     import ray
 
-    from fanfold.bench.measure import hold
+    from fanfold.bench.measure import hold, time_process
 
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         quiet = {"include_dashboard": False, "logging_level": logging.ERROR}
         started = ray.init(address="local", _temp_dir=scratch, log_to_driver=False, **quiet)
         os.environ["RAY_ADDRESS"] = started.address_info["gcs_address"]
         print(result := hold("benchmarks.cluster", contests("")[0], ROWS, folder, 3, ""))
+        idle = [sys.executable, "-c", "from benchmarks.cluster import idle_actors as run; run()"]
+        least = min(time_process(idle).seconds for _ in range(3))
+        share = least / result.timings["processes"].seconds
+        print(f"  Ray with idle actors    {least:6.2f} s, {share:.2f} of the processes' time")
         driver_costs(folder)
         ray.shutdown()
     return bool(result.different)
