@@ -39,9 +39,7 @@ class Book:
                 size = sum(part.file_size for part in self._parts.infolist())
                 check_expansion(name, size, most_bytes(len(data)), "Save its sheet as CSV.")
                 check_sizes(self._parts)
-            # Neither calamine nor zlib holds the interpreter lock, so the two run side by side.
             self._checking = threading.Thread(target=self._check, args=(data,), daemon=True)
-            self._checking.start()
             self._book = _opened(name, data, password)
 
     def _check(self, data: bytes) -> None:
@@ -63,6 +61,9 @@ class Book:
         with undamaged(self._name, _KIND):
             if self._parts:
                 check_span(self._name, self._parts, title)
+            # Neither calamine nor zlib holds the interpreter lock, so the two run side by side.
+            if self._checking.ident is None:
+                self._checking.start()
             sheet = self._book.get_sheet_by_name(title, load_merged_cells=False)
             self._checking.join()
             if self._damage:

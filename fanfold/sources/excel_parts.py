@@ -6,8 +6,9 @@ import copy
 import posixpath
 import re
 import zipfile
+from collections import deque
 from collections.abc import Iterator
-from functools import partial
+from contextlib import contextmanager
 from typing import IO
 from xml.etree import ElementTree
 
@@ -22,15 +23,24 @@ def pieces(part: IO[bytes]) -> Iterator[bytes]:
         tail = piece[-_OVERLAP:]
 
 
+@contextmanager
+def measured(parts: zipfile.ZipFile, name: str) -> Iterator[IO[bytes]]:
+    """A part, whose declared size and checksum are then tested. calamine would read on past it."""
+    info = copy.copy(parts.getinfo(name))
+    info.file_size += 1  # zipfile stops there
+    with parts.open(info) as part:
+        yield part
+        deque(pieces(part), 0)
+        if part.tell() != info.file_size - 1:
+            raise ValueError(f"{name} does not have the size that it declares")
+
+
 def check_sizes(parts: zipfile.ZipFile) -> None:
-    """Test each part's declared size and its checksum. calamine would read on past that size."""
-    for info in parts.infolist():
-        longer = copy.copy(info)
-        longer.file_size += 1  # zipfile stops there
-        with parts.open(longer) as part:
-            size = sum(map(len, iter(partial(part.read, 1 << 20), b"")))
-        if size != info.file_size:
-            raise ValueError(f"{info.filename} does not have the size that it declares")
+    """Measure all but the sheets, each of which is measured when it is wanted."""
+    sheets = {name for _, name in sheet_parts(parts) if name.startswith("xl/worksheets/")}
+    for name in set(parts.namelist()) - sheets:
+        with measured(parts, name):
+            pass
 
 
 def sheets_with(parts: zipfile.ZipFile, *patterns: re.Pattern[bytes]) -> list[dict[str, str]]:

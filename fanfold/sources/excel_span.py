@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import zipfile
+from collections import deque
 from typing import IO
 
 from fanfold.engine.errors import SourceError
-from fanfold.sources.excel_parts import column_index, pieces, sheet_parts
+from fanfold.sources.excel_parts import column_index, measured, pieces, sheet_parts
 
 _ALWAYS, _MOST = 10_000_000, 100_000_000  # cells. calamine itself refuses more than the second.
 _DECLARED = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
@@ -20,7 +21,7 @@ def check_span(name: str, parts: zipfile.ZipFile, title: str) -> None:
     if path not in parts.namelist():
         return
     limit = min(max(_ALWAYS, parts.getinfo(path).file_size), _MOST)
-    with parts.open(path) as part:
+    with measured(parts, path) as part:
         declared = _DECLARED.search(part.read(4096))
         part.seek(0)
         if declared and _stays_near(part, declared[1], declared[2], limit):
@@ -40,9 +41,10 @@ def _cells(column: bytes, row: bytes) -> int:
 
 
 def _stays_near(part: IO[bytes], column: bytes, row: bytes, limit: int) -> bool:
-    """Whether no cell is far past this corner, nor the limit. Much quicker than `_corner`.
+    """Whether this corner is within the limit, and the sheet's start and end bear it out.
 
-    It rounds the corner up, as from AB120 to AZ199, so that one search finds what lies beyond.
+    A placeholder shows at the start, and a corner that is out of date at the end. It is rounded
+    up, as from AB120 to AZ199, so that one search finds what lies beyond.
     """
     letters, digits = len(column), len(row)
     if _cells(column[:1].ljust(letters, b"Z"), row[:1].ljust(digits, b"9")) > limit:
@@ -50,7 +52,8 @@ def _stays_near(part: IO[bytes], column: bytes, row: bytes, limit: int) -> bool:
     columns = rb"[A-Z]{0,%d}|[A-%c][A-Z]{%d}" % (letters - 1, column[0], letters - 1)
     rows = rb"\d{0,%d}|[0-%c]\d{%d}" % (digits - 1, row[0], digits - 1)
     beyond = re.compile(rb'r="(?!(?:%s)(?:%s)")[A-Z]+\d+"' % (columns, rows))
-    return not any(map(beyond.search, pieces(part)))
+    rest = pieces(part)
+    return not beyond.search(next(rest)) and not any(map(beyond.search, deque(rest, 2)))
 
 
 def _corner(part: IO[bytes]) -> tuple[bytes, bytes]:

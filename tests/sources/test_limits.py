@@ -5,11 +5,13 @@ import struct
 import zipfile
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
 import xlsxwriter
 from openpyxl.styles import Font
+from python_calamine import CalamineWorkbook
 
 import fanfold as ff
 from fanfold.sources.json_document import _is_cut
@@ -114,7 +116,14 @@ def test_a_part_with_a_false_size_never_reaches_calamine(part, lie, monkeypatch)
         data = true.read(part)
     checksum = zlib.crc32(data) if "checksum" in lie else None
     declare("a.xlsx", 100 * MIB if lie == "more" else len(data), checksum)
-    monkeypatch.setattr("fanfold.sources.excel_book._opened", lambda *_: pytest.fail("opened"))
+    unread = SimpleNamespace(
+        sheets_metadata=CalamineWorkbook.from_path("true.xlsx").sheets_metadata,
+        get_sheet_by_name=lambda *_, **__: pytest.fail("loaded"),
+    )
+    monkeypatch.setattr(
+        "fanfold.sources.excel_book._opened",
+        lambda *_: unread if part == SHEET else pytest.fail("opened"),
+    )
     with pytest.raises(ff.SourceError, match=f"a.xlsx is damaged.*{part}"):
         ff.read("a.xlsx").go()
 
