@@ -210,5 +210,6 @@ def is_empty(value: object) -> bool:
 
 
 def bytes_of(cells: polars.Series) -> polars.Series:
-    """Each byte of some texts or binary cells, as a number."""
-    return cells.cast(pl.Binary).cast(pl.List(pl.UInt8)).list.explode()
+    """Each byte of some binary cells, as a number."""
+    lists = cells.cast(pl.List(pl.UInt8))
+    return lists[0] if len(lists) == 1 and not lists.has_nulls() else lists.explode()

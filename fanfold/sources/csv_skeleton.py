@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     import polars
 
 _LF, _CR = b"\n\r"
-_SLICE = 1 << 20  # bytes that stay in the processor's cache while they are copied and compared
 
 
 class Skeleton(NamedTuple):
@@ -34,15 +33,15 @@ def skeleton_of(data: bytes, dialect: Dialect, width: int, lines: int) -> Skelet
     None unless each record has `width` cells, quotes stand only around cells or doubled inside
     them, and there are as many LFs as `lines`, among which a lone CR has been counted.
     """
-    separator, quote = ord(dialect.separator), ord(dialect.quote) if dialect.quote else -1
-    flags = _flags(data, [_LF, separator, *(s for s in (quote, _CR) if s >= 0 and s in data)])
-    breaks, returns = flags[_LF], flags.get(_CR)
+    text = bytes_of(pl.Series([data]))
+    breaks = text == _LF
     if breaks.sum() != lines:
         return None
-    marks = breaks | flags[separator]
+    marks = breaks | (text == ord(dialect.separator))
+    returns = text == _CR if _CR in data else None
     is_break, ends, spare_quotes = breaks.filter(marks), _all(lines), False
-    if quote in flags:
-        if (cells := _quoted_cells(flags[quote], marks, returns)) is None:
+    if dialect.quote and ord(dialect.quote) in data:
+        if (cells := _quoted_cells(text == ord(dialect.quote), marks, returns)) is None:
             return None
         opens, closes, spare_quotes = cells
         inside = pl.int_ranges(opens, closes, dtype=pl.UInt32, eager=True).explode()
@@ -52,16 +51,6 @@ def skeleton_of(data: bytes, dialect: Dialect, width: int, lines: int) -> Skelet
         return None
     crlf = 0 if returns is None else _before(returns, breaks, at_start=False).filter(ends).sum()
     return Skeleton(ends, int(crlf), spare_quotes)
-
-
-def _flags(data: bytes, signs: list[int]) -> dict[int, polars.Series]:
-    """For each of these bytes, where it stands."""
-    found = {sign: pl.Series(dtype=pl.Boolean) for sign in signs}
-    for at in range(0, len(data), _SLICE):
-        text = bytes_of(pl.Series([data[at : at + _SLICE]]))
-        for sign, flags in found.items():
-            flags.append(text == sign)
-    return {sign: flags.rechunk() for sign, flags in found.items()}
 
 
 def _quoted_cells(

@@ -35,14 +35,16 @@ class GroupKernel:
     def add(self, cells: Mapping[str, Column], origin: Origin) -> bool:
         """Take these rows, unless it is not sure of them."""
         data = {name: cols.exact_series(getattr(origin, name)) for name in _ORIGIN}
+        ones = cols.to_series(cols.Repeat(1, len(origin.order)))
         for number, (name, kind) in enumerate(self._kinds.items()):
             series = cols.exact_series(cells[name]) if name in cells else data["order"]
             if series is None or not _is_sure(kind, series):
                 return False
             if kind in ("count", "sum", "mean"):
-                data[f"n{number}"] = series.is_not_null().cast(pl.Int64)
+                filled = series.is_not_null().cast(pl.Int64) if series.has_nulls() else ones
+                data[f"n{number}"] = filled
             if kind in ("sum", "mean"):  # 128 bits hold the sum of 2**64 integers
-                series = series.fill_null(0)
+                series = series.fill_null(0) if series.has_nulls() else series
                 series = series if series.dtype.is_float() else series.cast(pl.Int128)
             if kind != "count":
                 data[f"v{number}"] = series
@@ -92,7 +94,8 @@ def _is_sure(kind: str, series: polars.Series) -> bool:
     if kind in ("sum", "mean"):
         return series.dtype.is_numeric()
     if kind in ("min", "max") and series.dtype.is_float():  # either of 0.0 and -0.0 might win
-        return "-0.0" not in series.filter(series == 0).cast(pl.String)
+        zeros = series.filter(series == 0)
+        return not len(zeros) or "-0.0" not in zeros.cast(pl.String)
     return kind != "key" or not series.dtype.is_float()
 
 

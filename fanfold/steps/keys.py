@@ -75,7 +75,7 @@ def glued(texts: Sequence[polars.Series]) -> Guess:
     slices = [rows.lazy().select(glue) for rows in side_by_side(texts).iter_slices(_SLICE)]
     joined, glues = texts[0].clear(), 0
     for part in pl.collect_all(slices, engine="in-memory"):
-        glues += int((cols.bytes_of(part.to_series()) == ord(_GLUE)).sum())
+        glues += int((cols.bytes_of(part.to_series().cast(pl.Binary)) == ord(_GLUE)).sum())
         joined.append(part.to_series())
     if glues == len(joined) * (len(texts) - 1) and not joined.has_nulls():
         return joined, None
@@ -113,7 +113,8 @@ def empty_as_none(column: Column, *, nan: bool = False) -> Column:
     if cols.is_series(column):
         if column.dtype == pl.String and (empty := column == "").any():
             return column.set(empty, None)
-        return column.fill_nan(None) if nan and column.dtype.is_float() else column
+        has_nan = nan and column.dtype.is_float() and column.is_nan().any()
+        return column.fill_nan(None) if has_nan else column
     if isinstance(column, Decimals):  # they are finite
         return list(column)
     kinds = set(map(type, column))
