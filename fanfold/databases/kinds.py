@@ -14,6 +14,7 @@ from uuid import UUID
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.decimals import Decimals
+from fanfold.sinks.text import is_missing
 
 #: In the order to test them, as a bool is an int and a datetime is a date.
 _KINDS: dict[type, str] = {
@@ -80,6 +81,8 @@ def plain(value: Any) -> Any:
     """An enum's value, NumPy's number as Python's, any mapping as a dict, a tuple as a list."""
     if type(value) in _KINDS or value is None:
         return value
+    if is_missing(value):
+        return None
     if isinstance(value, enum.Enum):
         return plain(value.value)
     if hasattr(value, "tolist"):

@@ -203,8 +203,7 @@ def _learn(field: Field, column: Column, kind: str | None) -> None:
         field.scale = _scale(next(value for value in column if value is not None))
     if kind:
         field.kind = widened(field.kind, kind)
-    elif kind is None:
-        present = [value for value in column if value is not None]
+    elif kind is None and (present := [value for value in column if value is not None]):
         if field.kind is None:
             field.scale = _scale(present[0])
         for each in dict.fromkeys(map(kind_of, present)):

@@ -29,7 +29,7 @@ from fanfold.engine.columns import Column
 from fanfold.engine.decimals import Decimals
 from fanfold.engine.lazy import pl
 from fanfold.engine.rejections import Category, Reject
-from fanfold.sinks.text import cell_text
+from fanfold.sinks.text import cell_text, check_microseconds
 
 _TYPES = {
     "text": "text",
@@ -135,6 +135,8 @@ class Postgresql(Dialect):
         return column if kind not in ("bool", "float") or target.kind == kind else None
 
     def store(self, value: Any, kind: str, target: Field) -> str:
+        if kind in ("datetime", "instant", "duration"):
+            check_microseconds(value, "PostgreSQL")
         if kind == "bytes":
             return f"\\x{value.hex()}"
         if kind == "duration":

@@ -44,6 +44,7 @@ _TYPES = {
 _NUMERIC = ("decimal", "other")
 _SPARE = "fanfold_widening"
 _NUMBER = r"^\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,9})?\s*$"
+_NANOSECONDS = re.compile(r"\.[0-9]{6}0*[1-9]")
 _ROUND = "SQLite keeps 15 digits of a number, so round this one, or make its column text or float"
 # In a column that is not text, SQLite makes a number of any text that spells one.
 _DIGITS = Doubt(
@@ -207,16 +208,21 @@ def _decimal(scale: int, value: Any) -> Decimal:
     return Decimal(f"{number:.{scale}f}") if short else number
 
 
-def _date(value: str) -> dt.date:
-    return (dt.date if len(value) <= 10 else dt.datetime).fromisoformat(value)
+def _time(kind: type[dt.datetime | dt.time], value: str) -> dt.datetime | dt.time | str:
+    """`fromisoformat` would silently drop nanoseconds."""
+    return value if _NANOSECONDS.search(value) else kind.fromisoformat(value)
+
+
+def _date(value: str) -> object:
+    return dt.date.fromisoformat(value) if len(value) <= 10 else _time(dt.datetime, value)
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     "BOOLEAN": {0: False, 1: True}.__getitem__,
     "DATE": _date,
-    "DATETIME": dt.datetime.fromisoformat,
-    "TIMESTAMP": dt.datetime.fromisoformat,
-    "TIME": dt.time.fromisoformat,
+    "DATETIME": partial(_time, dt.datetime),
+    "TIMESTAMP": partial(_time, dt.datetime),
+    "TIME": partial(_time, dt.time),
     "DURATION": partial(msgspec.convert, type=dt.timedelta),
     "UUID": UUID,
     "JSON": msgspec.json.decode,

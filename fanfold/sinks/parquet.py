@@ -63,7 +63,7 @@ class _ParquetWriter(TableWriter):
         for name in batch.names:
             try:
                 found[name] = common(self._types.get(name), type_of(batch.filled(name)))
-            except TypeError as error:
+            except (TypeError, ValueError) as error:
                 raise TypeError(f"{name}: {error}") from None
         self._types |= {name: kind for name, kind in found.items() if kind is not None}
 

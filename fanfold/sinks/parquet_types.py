@@ -13,7 +13,7 @@ from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.errors import need
 from fanfold.engine.lazy import pl
-from fanfold.sinks.text import plain
+from fanfold.sinks.text import check_microseconds, plain
 
 _DIGITS = 38
 _SIMPLE = {str, int, float, bool, type(None)}
@@ -26,8 +26,11 @@ def arrow() -> Any:
 
 def _plain(column: Column) -> Sequence[Any]:
     values = cols.values(column)
-    simple = set(map(type, values)) <= _SIMPLE
-    return values if simple else list(map(plain, values))
+    kinds = set(map(type, values))
+    if any(hasattr(kind, "nanosecond") for kind in kinds):
+        for value in values:
+            check_microseconds(value, f"{value}: the column")
+    return values if kinds <= _SIMPLE else list(map(plain, values))
 
 
 def type_of(column: Column) -> Any:

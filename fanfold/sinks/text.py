@@ -18,8 +18,23 @@ from fanfold.engine.encoding import to_json
 _ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+\b.*>$")
 
 
+def is_missing(value: object) -> bool:
+    """Whether this is pandas' NaT or NA, which stand for None. NaT passes for a datetime."""
+    return type(value).__name__ in ("NaTType", "NAType")
+
+
+def check_microseconds(value: object, holder: str) -> None:
+    """Refuse a pandas Timestamp or Timedelta that a column of microseconds would cut."""
+    if getattr(value, "nanosecond", 0) > 0 or getattr(value, "nanoseconds", 0) > 0:  # NaT has NaN
+        raise ValueError(
+            f'{holder} would drop the nanoseconds, so use .round("us"), or keep them as text'
+        )
+
+
 def _other(value: Any) -> Any:
     """A stand-in for a value that JSON has no form for."""
+    if is_missing(value):
+        return None
     for kind in (bool, int, float, str):
         if isinstance(value, kind):
             return kind(value)
@@ -58,6 +73,8 @@ def cell_text(value: Any) -> str:
         return repr(value)
     if isinstance(value, enum.Enum):
         return cell_text(value.value)
+    if is_missing(value):
+        return ""
     if isinstance(value, dt.date | dt.time):
         return value.isoformat()
     if isinstance(value, str):
@@ -78,6 +95,8 @@ def plain(value: Any) -> Any:
     """A value as one of the types that typed formats know. Anything else becomes its text."""
     if type(value) in _PLAIN or type(value).__name__ == "Decimal":
         return value
+    if is_missing(value):
+        return None
     if isinstance(value, enum.Enum):
         return plain(value.value)
     if isinstance(value, tuple):
