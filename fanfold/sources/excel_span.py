@@ -12,7 +12,10 @@ from fanfold.sources.excel_parts import column_index, measured, pieces, sheet_pa
 
 _ALWAYS, _MOST = 10_000_000, 100_000_000  # cells. calamine itself refuses more than the second.
 _DECLARED = re.compile(rb'dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
-_FILLED = re.compile(rb'[<:]c\s(?:[^<>]*?\s)??r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>\s*<(?!/)')
+# It starts at a `<` and tries one `r=`, so that no byte is searched twice.
+_FILLED = re.compile(
+    rb'<(?:[\w.-]++:)?c\s(?>(?:[^<>]*?\s)??r=")([A-Z]{1,3})(\d{1,9})"[^<>/]*+>\s*+<(?!/)'
+)
 
 
 def check_span(name: str, parts: zipfile.ZipFile, title: str) -> None:

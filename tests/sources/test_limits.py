@@ -159,6 +159,13 @@ def test_a_small_sheet_reads_whatever_it_declares(part, true, false):
     assert python("-c", CAPPED, "run", "a.xlsx").stdout == "a\n1\n"
 
 
+@pytest.mark.parametrize(("start", "piece"), [(b"", b":c "), (b"", b"<c "), (b"<c", b' r="A1"')])
+def test_text_that_looks_like_cells_is_searched_once(start, piece):
+    end = b"<!-- %s%s/ --></sheetData>" % (start, piece * 100_000)
+    workbook_with(SHEET, lambda x: [x.replace(b"A1:A2", b"A1").replace(b"</sheetData>", end)])
+    assert python("-c", CAPPED, "run", "a.xlsx").stdout == "a\n1\n"
+
+
 @pytest.mark.parametrize("column", ["CL", "XFD"])
 def test_a_stray_cell_far_from_the_table(column):
     book = openpyxl.Workbook()
