@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import groupby
 
 from fanfold.engine.batch import EMPTY, Batch
@@ -57,6 +58,7 @@ class Chain:
             )
         self._unfinished = enumerate(self.steps)
         self._discarding = False
+        self._holders = 0  # the finished steps that held all their rows
         self._last: int | None = None  # the last `order`, once rows need new numbers
 
     def open(self) -> None:
@@ -80,8 +82,16 @@ class Chain:
     def finish(self) -> Iterator[Parcel]:
         """What the steps still held. Each step finishes once, however often this is called."""
         for number, step in self._unfinished:
-            if not step.portable:
-                yield from self._drain(step, iter(step.finish()), number + 1)
+            if step.portable:
+                continue
+            entry = self._context.entries.get(step.name)
+            self._holders += bool(entry and entry.holds)
+            with closing(
+                self._drain(step, iter(step.finish()), number + 1, finishing=True)
+            ) as rest:
+                for parcel in rest:
+                    parcel.ledger.phase = self._holders
+                    yield parcel
 
     def halt(self) -> None:
         """Finish the steps, as a later `limit` has all its rows. Nothing more is made or read."""
@@ -99,6 +109,9 @@ class Chain:
             return
         for number, step in enumerate(self.steps[start:], start):
             if not len(batch):
+                break
+            if step.renumbers and self._halted(number):
+                batch = EMPTY  # all that it would make comes after the limit's last row
                 break
             started = time.perf_counter()
             result = step.apply(batch, ledger)
@@ -120,7 +133,7 @@ class Chain:
         order = parcel.batch.origin.order
         for index in range(len(parcel.batch)):
             # A limit accounts for all the rows that were made of its last one's source row.
-            if self._halted(start) and not (index and order[index] == order[index - 1]):
+            if index and order[index] != order[index - 1] and self._halted(start):
                 return
             row = parcel.batch.slice(index, index + 1)
             last = index + 1 == len(parcel.batch)
@@ -128,8 +141,14 @@ class Chain:
             yield from self._run(Parcel(row, ledger), start)
 
     def _drain(
-        self, step: Step, made: Iterator[Batch | Parcel], start: int, account: Ledger | None = None
-    ) -> Iterator[Parcel]:
+        self,
+        step: Step,
+        made: Iterator[Batch | Parcel],
+        start: int,
+        account: Ledger | None = None,
+        *,
+        finishing: bool = False,
+    ) -> Generator[Parcel]:
         """Send what a step makes through the steps after it.
 
         The `account` of the rows that entered goes on piece by piece, with what was made of them.
@@ -141,7 +160,7 @@ class Chain:
                 started = time.perf_counter()
                 item = next(made, None)
                 seconds = time.perf_counter() - started
-                if self._halted(start):
+                if finishing and self._halted(start):
                     break
                 if isinstance(item, Parcel):
                     parcel, inside = item, step.name + INSIDE

@@ -9,6 +9,7 @@ the producer thread of the pool after them. Portable steps move into a neighbour
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import takewhile, zip_longest
 from typing import TYPE_CHECKING
 
@@ -142,6 +143,8 @@ class Flow:
 
     def open(self, foresee: Callable[[Ledger], int | None] | None = None) -> Iterator[Parcel]:
         """Open every step and sink. Reading starts when the result is first pulled."""
+        if any(step.halt for steps in self._stages for step in steps):
+            self._context.wanted = replace(self._context.wanted, halts=True)
         handled = bool(self._context.wanted.categories)
         self._blocks.demand = demand_of(self._uses(), handled=handled)
         stream: Stream = self._blocks

@@ -25,13 +25,14 @@ UNSHOWN = Reject("", Category.SCRIPT_ERROR)
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    """What the rejection handlers need to be kept."""
+    """What the rejection handlers, and the run, need of the accounts."""
 
     categories: frozenset[Category] = frozenset()
     original: bool = False
     places: bool = False  #: whether a report wants the file and line of every rejected row
     #: If no failed row can end the run: how many that no handler takes are shown.
     shown: int | None = None
+    halts: bool = False  #: whether a `limit` may cut the accounts short
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +105,8 @@ class Ledger:
     dealt: Former | None = None
     #: Set where rows that were made of one row have got an `order` each: the one they shared.
     ties: Former | None = None
+    #: How many steps that hold all rows had begun to give them. With each, `order` starts anew.
+    phase: int = 0
 
     def drop(self, step: str, batch: Batch, keep: Column, verdict: Reject) -> Batch:
         """Reject, all for one reason, the rows whose flag is False. Returns the others."""

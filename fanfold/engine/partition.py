@@ -11,6 +11,7 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, groupby, zip_longest
 from numbers import Number
 from typing import Any
 
@@ -97,6 +98,20 @@ def merged(parcels: list[Parcel], ledger: Ledger) -> Parcel:
 
 
 def interleaved(streams: list[Iterator[Parcel]], blank: Callable[[], Ledger]) -> Iterator[Parcel]:
+    """Merge what workers give at their end, one `phase` after another."""
+    phases = [
+        (own for _, own in groupby(chain([Parcel(EMPTY, blank())], stream), _phase))
+        for stream in streams
+    ]
+    for same in zip_longest(*phases):
+        yield from _by_order([own for own in same if own is not None], blank)
+
+
+def _phase(parcel: Parcel) -> int:
+    return parcel.ledger.phase
+
+
+def _by_order(streams: list[Iterator[Parcel]], blank: Callable[[], Ledger]) -> Iterator[Parcel]:
     """Merge streams whose rows rise in `order`, holding one batch of each at a time."""
     held: list[list[Parcel]] = [[] for _ in streams]  # only the last of each has rows
     while True:

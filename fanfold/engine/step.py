@@ -35,6 +35,8 @@ class Step:
     writes = False  #: has sinks, so no later `limit` may stop the reading
     remembers = False  #: keeps what it learns of rows, which dies with its worker
     counts_itself = False  #: writes its own tallies
+    renumbers = False  #: gives each row that it makes an `order` of its own
+    halt = False  #: may set `halted`, and then cuts the account short
     #: Set while running, when the step will take no more rows: reading then stops.
     halted = False
     #: The plans that run for this step. It reads one that has a source, and feeds its rows to one

@@ -14,7 +14,7 @@ from fanfold.engine.calls import RETURNED_NONE
 from fanfold.engine.columns import Repeat
 from fanfold.engine.context import Context
 from fanfold.engine.errors import ColumnError, SourceError, brief
-from fanfold.engine.ledger import Ledger, Parcel, Tally
+from fanfold.engine.ledger import Ledger, Parcel
 from fanfold.engine.nesting import Inflow, Turns
 from fanfold.engine.numbering import follow, remember_dealt, renumber
 from fanfold.engine.plan import Plan
@@ -34,6 +34,7 @@ class Exchange(Step):
 
     per_row = True
     counts_itself = True
+    renumbers = True
 
     def __init__(self, function: Callable[[Row], Any]) -> None:
         check_function("exchange", function)
@@ -49,8 +50,12 @@ class Exchange(Step):
 
     def open(self, context: Context) -> None:
         self._context, self._turns = context, Turns(self.name, context)
-        # Groups are merged, and a branch is accounted for, by the order that rows came with.
-        self._tied = self._by and (context.aside or precedes_holder(self.name, context))
+        # Groups and accounts are merged, and a branch's is cut, by the order that rows came with.
+        if context.aside:
+            self._tied = self._by or context.wanted.halts
+        else:
+            self._tied = self._by and precedes_holder(self.name, context)
+        self._previous: int | None = None  # the `order` of the last row that had its turn
         self._added = 0  # numbers that the new rows have taken: later rows move up by so many
         self._bytes = 0
         # It parses while this thread reads on and runs the later steps.
@@ -59,17 +64,19 @@ class Exchange(Step):
     def apply(self, batch: Batch, ledger: Ledger) -> Iterator[Parcel]:
         if self._by and not self._tied:
             remember_dealt(Parcel(batch, ledger))
-        ledger.tallies.append(Tally(self.name, batch.origin.order))
         held = Gathering(self.name, ledger, local=self._seat is not None and not self._by)
         orders = cols.values(batch.origin.order)
         try:
             for index, row in enumerate(batch.rows()):
                 self._context.check()
+                # Rows that were made of one row have their turns one after another.
+                self._added += orders[index] == self._previous and not self._tied
+                self._previous = orders[index]
                 held.reach(orders[index], self._added)
                 started = time.perf_counter()
                 inflow = self._start(row)
                 if isinstance(inflow, Reject):
-                    ledger.reject(self.name, batch, {index: inflow})
+                    held.reject(batch.slice(index, index + 1), inflow)
                     # A failure may end the run, and then no more is read.
                     if inflow.category in FAILED or held.late:
                         yield from held.release()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -14,6 +15,7 @@ from fanfold.engine.batch import EMPTY, Batch
 from fanfold.engine.bundle import Lines, joined
 from fanfold.engine.ledger import Ledger, Parcel, Tally
 from fanfold.engine.numbering import renumber
+from fanfold.engine.rejections import Reject
 from fanfold.engine.source import Block
 from fanfold.steps.helper import Helper
 
@@ -31,6 +33,8 @@ class Gathering:
         self._step, self._account, self._local = step, account, local
         self._orders: list[int] = []  # of the rows that were reached since the last release
         self._moves: list[int] = []  # by how much each moves up, and the rejected ones before it
+        self._turns: list[int] = []  # their new numbers, until they are counted
+        self._own = Ledger(account.wanted)  # those that the step rejected, by their new numbers
         self._pieces: list[_Piece] = []
         self._rows = self._weight = 0
         self._since = 0.0  # when the first of the pieces came
@@ -51,6 +55,12 @@ class Gathering:
         """Note that the turn of the row with this `order` has come."""
         self._orders.append(order)
         self._moves.append(move)
+        self._turns.append(order + move)
+
+    def reject(self, row: Batch, verdict: Reject) -> None:
+        """Reject the row whose turn it is."""
+        row = Batch(row.data, replace(row.origin, order=self._turns[-1:]))
+        self._own.reject(self._step, row, {0: verdict})
 
     def add(self, piece: Block | Parcel) -> None:
         """Hold rows that are numbered already. Only lines can be parsed after their file closes."""
@@ -75,6 +85,9 @@ class Gathering:
         """
         ledger = self._account if all else self._account.split(self._orders[-1])
         renumber(Parcel(EMPTY, ledger), self._moved)
+        ledger.tallies.append(Tally(self._step, self._turns))
+        ledger.rejected += self._own.rejected
+        self._turns, self._own.rejected = [], []
         del self._orders[:-1], self._moves[:-1]
         pieces, self._pieces, self._rows, self._weight = self._pieces, [], 0, 0
         earlier, self._ahead = self._ahead, None

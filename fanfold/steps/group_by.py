@@ -159,4 +159,4 @@ class GroupBy(Step):
         self._numbers.clear()
         groups = Batch({name: total.results() for name, total in self._totals.items()}, origin)
         batches = (groups.slice(at, at + _BATCH) for at in range(0, len(groups), _BATCH))
-        yield from release(batches, self._context)
+        yield from release(self.name, batches, self._context)

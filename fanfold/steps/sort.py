@@ -167,7 +167,7 @@ class Sort(Step):
     def finish(self) -> Iterator[Parcel]:
         for watch in self._watches:
             watch.check()
-        yield from release(self._in_order(), self._context)
+        yield from release(self.name, self._in_order(), self._context)
 
     def _in_order(self) -> Iterator[Batch]:
         last = [self._sorted(self._held, self._page)] if self._held else []

@@ -165,7 +165,7 @@ class KeepLast(_Unique):
 
     def finish(self) -> Iterator[Parcel]:
         keep, start = self._flags(), 0
-        for parcel in release(chain(self._held, self._spilled), self._context):
+        for parcel in release(self.name, chain(self._held, self._spilled), self._context):
             flags = keep[start : start + len(parcel.batch)]
             start += len(flags)
             yield Parcel(self._sift(parcel.batch, flags, parcel.ledger), parcel.ledger)

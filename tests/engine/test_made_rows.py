@@ -33,10 +33,13 @@ STEPS = {
     "exchange": lambda p: p.exchange(file_of),
     "exchange with steps": lambda p: p.exchange(lambda row: sifted(file_of(row))),
     "group_by": lambda p: p.group_by("key", "n", count=ff.count()),
+    "keep last": lambda p: p.unique("key", "n", keep="last"),
+    "branch": lambda p: p.branch(lambda b: sifted(b.exchange(file_of))),
+    "exchange or fail": lambda p: p.exchange(lambda row: int(row["n"]) % 3 and file_of(row)),
     "concat": lambda p: p.concat(sifted(file_of({"key": "a", "n": 1}))),
 }
-#: Their rows share the `order` of the row that they were made of.
-TYING = ["inject", "join"]
+#: Where rows share the `order` of the row that they were made of, their rejections come by step.
+TYING = re.compile("inject|join|branch|exchange.*(group_by|keep last)")
 OUTSIDE = ["concat"]
 
 
@@ -46,21 +49,19 @@ def chained(pipeline, names):
     return pipeline
 
 
-def account(pipeline, **options):
+def account(pipeline, names, **options):
     rows, rejections, stats = outcome(pipeline, **options)
     steps = {step.name: (step.rows_in, step.rows_out, step.rejections) for step in stats.steps}
+    if TYING.search(" ".join(names)):
+        rejections.sort(key=repr)
     return rows, rejections, steps, stats.read
 
 
 def check(data, executor):
-    others = st.sampled_from([name for name in STEPS if name not in TYING])
-    names = data.draw(st.lists(others, max_size=3), label="steps")
-    names += data.draw(st.lists(st.sampled_from(TYING), max_size=1), label="last step")
+    names = data.draw(st.lists(st.sampled_from(list(STEPS)), max_size=4), label="steps")
     start = data.draw(st.integers(0, len(names)), label="steps before spread")
     inside = list(takewhile(lambda name: name not in OUTSIDE, names[start:]))
     inside = inside[: len(inside) - data.draw(st.integers(0, 1), label="steps left out")]
-    # A later limit still miscounts where a worker groups rows that it has exchanged or grouped.
-    assume(not re.search("(exchange|group_by).*group_by", " ".join(inside)))
     keys = data.draw(st.text("abcd", min_size=4, max_size=9), label="keys")
     source = ff.rows(
         [{"key": key, "n": n} for n, key in enumerate(keys)],
@@ -75,7 +76,10 @@ def check(data, executor):
     pipeline = chained(spread, names[start + len(inside) :])
     if count := data.draw(st.integers(0, 8), label="limit"):
         pipeline = pipeline.limit(count)
-    assert account(pipeline) == account(pipeline, debug=True)
+        # The manual's exception: `by=` parts the rows that were made of one row.
+        plan = " ".join([*names[:start], "|", *names[start:]])
+        assume(not re.search(r"(inject|join).*\|.*exchange", plan))
+    assert account(pipeline, names) == account(pipeline, names, debug=True)
 
 
 @given(data=st.data())
@@ -87,6 +91,35 @@ def test_the_account_under_by_equals_that_of_debug(data):
 @given(data=st.data())
 def test_the_account_under_by_equals_that_of_debug_in_processes(data):
     check(data, "process")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["branch"],
+        ["inject", "inject", "filter"],
+        ["join", "join"],
+        ["inject", "filter", "exchange"],
+        ["join", "exchange or fail"],
+        ["exchange", "group_by", "filter"],
+        ["inject", "group_by", "filter"],
+        ["join", "exchange", "keep last", "filter"],
+        ["group_by", "filter", "group_by", "filter"],
+    ],
+    ids=", ".join,
+)
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_limit_counts_the_same_wherever_it_stops(names, workers):
+    source = ff.rows([{"key": key, "n": n} for n, key in enumerate("acdcadbc")], block_size=100)
+    if workers:
+        made = source.spread(
+            lambda p: chained(p, names), by="key", workers=workers, executor="thread"
+        )
+    else:
+        made = chained(source, names)
+    for count in range(1, 7):
+        pipeline = made.limit(count).sort("key")
+        assert account(pipeline, names) == account(pipeline, names, debug=True)
 
 
 @pytest.mark.parametrize(
