@@ -14,7 +14,7 @@ from uuid import UUID
 from fanfold.engine import columns as cols
 from fanfold.engine.columns import Column
 from fanfold.engine.decimals import Decimals
-from fanfold.sinks.text import is_missing
+from fanfold.sinks.text import from_numpy, is_missing
 
 #: In the order to test them, as a bool is an int and a datetime is a date.
 _KINDS: dict[type, str] = {
@@ -86,7 +86,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return plain(value.value)
     if hasattr(value, "tolist"):
-        return value.tolist()
+        return from_numpy(value)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
     if isinstance(value, tuple | set | frozenset):

@@ -26,6 +26,10 @@ class PgpSteps(Base):
 
         It goes beside the file, or into the folder or URL `to`. After `save`, only the
         ciphertext is published. A file that was there before the run stays.
+
+        >>> saved = ff.rows([{"id": 1}]).save("ids.csv")
+        >>> saved.encrypt_pgp("public.asc").select("filename").to_list()
+        [{'filename': 'ids.csv.pgp'}]
         """
         from fanfold.pgp.encrypt import Encrypt, check_staged
 
@@ -37,6 +41,10 @@ class PgpSteps(Base):
 
         `filename` loses its .pgp, .gpg or .asc. A file's integrity is checked before any of it
         is read. A bad signature is an error if `key` holds the signer's public key too.
+
+        >>> stats = ff.rows([{"id": 1}]).save("ids.csv").encrypt_pgp("public.asc").go()
+        >>> ff.rows([{"file": "ids.csv.pgp"}]).decrypt_pgp("secret.asc").exchange(ff.read).to_list()
+        [{'id': '1'}]
         """
         from fanfold.pgp.decrypt import Decrypt
 

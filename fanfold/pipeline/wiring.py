@@ -76,6 +76,9 @@ class Wiring(Base):
         """Add the steps that `factory(p)` returns. It is called once a run, on the collector.
 
         Steps that are simply chained after `spread` run there too: use this for local state.
+
+        >>> ff.rows([{"id": 1}, {"id": 1}]).collect(lambda p: p.unique("id")).to_list()
+        [{'id': 1}]
         """
         return self._then(Collect(self._factory("collect", factory)))
 

@@ -31,6 +31,15 @@ def check_microseconds(value: object, holder: str) -> None:
         )
 
 
+def from_numpy(value: Any) -> Any:
+    """An array or a scalar as Python's values. `tolist` alone makes integers of fine times."""
+    if (unit := str(getattr(value, "dtype", ""))).endswith("64[ns]"):
+        coarse = value.astype(unit.replace("[ns]", "[us]"))
+        exact = (coarse.astype(unit).view("int64") == value.view("int64")).all()
+        value = coarse if exact else value.astype("U40")
+    return value.tolist()
+
+
 def _other(value: Any) -> Any:
     """A stand-in for a value that JSON has no form for."""
     if is_missing(value):
@@ -40,8 +49,8 @@ def _other(value: Any) -> Any:
             return kind(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        return value.tolist()
+    if hasattr(value, "tolist"):
+        return from_numpy(value)
     if isinstance(value, dt.date | dt.time):
         return value.isoformat()
     if isinstance(value, KeysView | ValuesView | ItemsView | deque):

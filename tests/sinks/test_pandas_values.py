@@ -9,6 +9,7 @@ import fanfold as ff
 from fanfold.sinks import Sql
 from tests.systems.test_sql import execute, load, stored
 
+np = pytest.importorskip("numpy")
 pd = pytest.importorskip("pandas")
 
 NOON = dt.datetime(2024, 1, 2, 12, 0, 0, 123456)
@@ -73,3 +74,17 @@ def test_sqlite_gives_them_back_as_text(declared):
     fine, coarse = ("12:00:00.123456789", NOON.time()) if declared == "time" else (FINE, NOON)
     assert not load(rows_of(fine, f"{coarse}000"), Sql(url, "t"))
     assert stored(url) == rows_of(str(fine), coarse)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet", "sqlite:///a.db?table=a"])
+def test_numpy_times_in_nanoseconds_are_written_as_times(name):
+    def saved(value):
+        Path("a.db").unlink(missing_ok=True)
+        ff.rows([{"id": 1, "at": value}]).save(name).go()
+        return ff.read(name).to_list()
+
+    moment, fine = dt.datetime(2024, 3, 1, 10, 30), "2024-03-01T10:30:00.000000001"
+    assert saved(np.datetime64(moment, "ns")) == saved(moment)
+    assert saved(np.array([moment, "NaT"], "datetime64[ns]")) == saved([moment, None])
+    assert saved(np.timedelta64(90 * 10**9, "ns")) == saved(dt.timedelta(seconds=90))
+    assert saved(np.datetime64(fine)) == saved(fine)
