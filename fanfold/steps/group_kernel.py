@@ -56,10 +56,11 @@ class GroupKernel:
         self._frames.append(detached_frame(frame) if len(frame) < _THIN else frame)
         self._waiting += len(frame)
         if self._waiting >= max(ROWS, 4 * self._folded):  # so that all folds take linear time
-            self._fold()
+            self._frames = [detached_frame(self._fold())]
+            self._folded, self._waiting = len(self._frames[0]), 0
         return True
 
-    def _fold(self) -> None:
+    def _fold(self) -> polars.DataFrame:
         frame = pl.concat(self._frames)
         kinds = {f"v{number}": kind for number, kind in enumerate(self._kinds.values())}
         keys = [name for name, kind in kinds.items() if kind == "key"]
@@ -70,16 +71,14 @@ class GroupKernel:
             merges.append(pl.col(name) if listed else getattr(pl.col(name), kind)())
         grouped = frame.group_by(keys or pl.lit(0), maintain_order=True).agg(merges)
         folded = grouped.select(frame.columns).iter_columns()
-        self._frames = [detached_frame(pl.DataFrame(list(map(_summed, folded))))]
-        self._folded, self._waiting = len(grouped), 0
+        return pl.DataFrame(list(map(_summed, folded)))
 
     def groups(self) -> tuple[dict[str, tuple[Any, Any]], Origin] | None:
         """Each column's values and counts, where it has them, and the groups' origins."""
         if not self._frames:
             return None
-        if self._waiting:
-            self._fold()
-        get = self._frames.pop().to_dict().get
+        get = (self._fold() if self._waiting else self._frames[0]).to_dict().get
+        self._frames.clear()
         found: dict[str, tuple[Any, Any]] = {
             name: (get(f"v{n}"), get(f"n{n}")) for n, name in enumerate(self._kinds)
         }
@@ -103,9 +102,10 @@ def _summed(series: polars.Series) -> polars.Series:
     if series.dtype != pl.List:
         return series
     # Polars' own sum adds floats in any order.
-    lengths, totals = series.list.len(), pl.zeros(len(series), pl.Float64, eager=True)
+    lengths, total = series.list.len(), pl.lit(0.0)
     for at in range(min(_SHORT, int(lengths.max()))):  # type: ignore[arg-type]
-        totals += series.list.get(at, null_on_oob=True).fill_null(0.0)
+        total += pl.first().list.get(at, null_on_oob=True).fill_null(0.0)
+    totals = series.to_frame().lazy().select(total).collect(engine="streaming").to_series()
     if len(long := (lengths > _SHORT).arg_true()):
         sums = series.gather(long).list.eval(pl.element().cum_sum()).list.last()
         totals.scatter(long, sums)
