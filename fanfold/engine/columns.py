@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from itertools import chain, compress, repeat
 from types import NoneType
@@ -207,6 +207,11 @@ def is_plain(value: object) -> bool:
 def is_empty(value: object) -> bool:
     """Whether a cell is absent, None or "". Zero and False are not empty."""
     return value is None or value is ABSENT or (isinstance(value, str) and not value)
+
+
+def side_by_side(columns: Iterable[polars.Series]) -> polars.DataFrame:
+    """A frame of these series, named by their positions."""
+    return pl.DataFrame({str(number): column for number, column in enumerate(columns)})
 
 
 def bytes_of(cells: polars.Series) -> polars.Series:

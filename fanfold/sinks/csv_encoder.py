@@ -93,7 +93,7 @@ class CsvEncoder:
         spelt = self._quoted if copying else _without_empty_text
         series = [p.texts if isinstance(p, Stretch) else spelt(self._series(p)) for p in parts]
         pieces = _Pieces()
-        pl.LazyFrame({str(number): each for number, each in enumerate(series)}).sink_csv(
+        cols.side_by_side(series).lazy().sink_csv(
             pieces,  # type: ignore[call-overload]
             include_header=False,
             separator=self.separator,

@@ -33,7 +33,8 @@ def check_microseconds(value: object, holder: str) -> None:
 
 def from_numpy(value: Any) -> Any:
     """An array or a scalar as Python's values. `tolist` alone makes integers of fine times."""
-    if (unit := str(getattr(value, "dtype", ""))).endswith("64[ns]"):
+    kind = getattr(getattr(value, "dtype", None), "kind", None)  # a dtype is slow to spell
+    if kind in ("m", "M") and (unit := str(value.dtype)).endswith("64[ns]"):
         coarse = value.astype(unit.replace("[ns]", "[us]"))
         exact = (coarse.astype(unit).view("int64") == value.view("int64")).all()
         value = coarse if exact else value.astype("U40")

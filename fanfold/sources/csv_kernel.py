@@ -74,7 +74,8 @@ class Text:
             frame = read(self.data, self.dialect, self.width, only).rechunk()
         except pl.exceptions.PolarsError:
             return None
-        if (lines := self._first_lines(frame)) is None or len(lines) != len(frame):
+        lines = self._first_lines(frame if positions is None else None)
+        if lines is None or len(lines) != len(frame):
             return None
         columns = {int(column.name): column for column in frame.get_columns()}
         blank = _where_all(column == "" for column in columns.values())
@@ -83,11 +84,11 @@ class Text:
             return self.cells({0, *columns})
         return None if blank else Cells(columns, lines, repeats)
 
-    def _first_lines(self, frame: polars.DataFrame) -> Column | None:
-        """Each record's, by the cheaper proof. Polars doesn't count the cells that it skips."""
+    def _first_lines(self, whole: polars.DataFrame | None) -> Column | None:
+        """Each record's, by the cheaper proof. The accounts need the `whole` block's cells."""
         data, dialect = self.data, self.dialect
-        if frame.width == self.width and has_few_quotes(data, dialect):
-            return first_lines(frame, self._lines) if accounted_for(frame, data, dialect) else None
+        if whole is not None and has_few_quotes(data, dialect):
+            return first_lines(whole, self._lines) if accounted_for(whole, data, dialect) else None
         if self.skeleton is None:
             return None
         if (ends := self.skeleton.ends).all():

@@ -9,7 +9,7 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from fanfold.engine.columns import bytes_of
+from fanfold.engine.columns import Repeat, bytes_of, to_series
 from fanfold.engine.lazy import pl
 from fanfold.sources.csv_records import Dialect
 
@@ -87,7 +87,7 @@ def _count(length: int) -> polars.Series:
 
 
 def _all(length: int) -> polars.Series:
-    return pl.Series([True]).new_from_index(0, length)
+    return to_series(Repeat(True, length))
 
 
 def _turns(length: int) -> polars.Series:

@@ -237,7 +237,7 @@ def _groups(
     if not kinds:
         yield None, list(map(cols.to_series, columns))
         return
-    keys = pl.DataFrame({str(number): kind for number, kind in enumerate(kinds)})
+    keys = cols.side_by_side(kinds)
     for part in keys.with_row_index().partition_by(keys.columns):
         chosen = cols.Selection(indexes := part["index"], mask=False)
         cells = [cols.to_series(chosen.of(column)) for column in columns]

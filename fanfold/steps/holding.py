@@ -38,14 +38,15 @@ def release(step: str, batches: Iterable[Batch], context: Context) -> Iterator[P
     paced = not (context.seat or context.aside or context.owner)
     # A limit takes rows with one `order` together, but these go on in any portions.
     dealt = context.in_worker and context.seat is not None
-    unties = context.wanted.halts and not (dealt and precedes_holder(step, context))
+    cut = context.wanted.halts and not context.aside
+    unties = cut and not (dealt and precedes_holder(step, context))
     for batch in batches:
         start = 0
         while start < len(batch):
             rows = min(most, max(1, pace.size // pace.row_bytes)) if paced else most
             piece, ledger = batch.slice(start, start + rows), context.ledger()
             ledger.weight = len(piece) * pace.row_bytes
-            if unties and not context.aside:
+            if unties:
                 own = range(most - 1, most - 1 + len(piece))
                 if dealt:
                     ledger.dealt = Former(own, compact(piece.origin.order))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fanfold.engine import columns as cols
 from fanfold.engine.batch import Batch
 from fanfold.engine.cells import Guess, run_guess
-from fanfold.engine.columns import Column, Repeat
+from fanfold.engine.columns import Column, Repeat, side_by_side
 from fanfold.engine.context import Context, Seat
 from fanfold.engine.decimals import Decimals
 from fanfold.engine.errors import UsageError, brief
@@ -101,11 +101,6 @@ def key_series(columns: Sequence[Column]) -> list[polars.Series] | None:
 def hashes_of(keys: list[polars.Series]) -> polars.Series:
     """A hash of each row of `key_series`."""
     return keys[0].hash() if len(keys) == 1 else side_by_side(keys).hash_rows()
-
-
-def side_by_side(keys: Sequence[polars.Series]) -> polars.DataFrame:
-    """A frame of these series, named by their positions."""
-    return pl.DataFrame({str(number): key for number, key in enumerate(keys)})
 
 
 def empty_as_none(column: Column, *, nan: bool = False) -> Column:

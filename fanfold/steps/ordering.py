@@ -103,7 +103,7 @@ class Ordering(NamedTuple):
         """The indexes of the rows, in order."""
         series = [key for key in keys if cols.is_series(key)]
         if len(series) == len(keys):
-            frame = pl.DataFrame({str(number): key for number, key in enumerate(series)})
+            frame = cols.side_by_side(series)
             order = pl.arg_sort_by(
                 frame.columns, descending=self.descending, nulls_last=True, maintain_order=True
             )

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from fanfold.engine.columns import Column
+from fanfold.engine.columns import Column, side_by_side
 from fanfold.engine.detaching import detached_frame
 from fanfold.engine.lazy import pl
-from fanfold.steps.keys import glued, hashes_of, key_series, side_by_side
+from fanfold.steps.keys import glued, hashes_of, key_series
 
 if TYPE_CHECKING:
     import polars
